@@ -1,0 +1,32 @@
+"""RooFit-style statistical modelling for particle physics."""
+
+import importlib
+from types import ModuleType
+
+from hepfit.core.data import Dataset, Events, Histogram
+from hepfit.core.errors import DataError, FitError, FormatError, HepfitError, HepfitWarning, ModelError
+from hepfit.core.expression import Expression
+from hepfit.core.result import Interval
+from hepfit.core.variables import Observable, Parameter
+from hepfit.io.patches import PatchSet
+from hepfit.model.channel import Channel, Sample
+from hepfit.model.constraints import GammaConstraint, GaussianConstraint, LogNormalConstraint, PoissonConstraint
+from hepfit.model.fit import FitResult
+from hepfit.model.model import Model
+from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
+from hepfit.pdfs.base import PDF, Sum
+from hepfit.pdfs.continua import Exponential, Uniform
+from hepfit.pdfs.custom import CustomPDF
+from hepfit.pdfs.gaussian import Gaussian
+from hepfit.pdfs.polynomials import Chebyshev, Polynomial
+from hepfit.pdfs.template import Template
+from hepfit.workspace import Workspace
+
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> ModuleType:
+    # Plots are imported on first use, because matplotlib takes longer to load than most fits take to run.
+    if name == "plot":
+        return importlib.import_module("hepfit.plot")
+    raise AttributeError(f"module 'hepfit' has no attribute {name!r}")

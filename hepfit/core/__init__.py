@@ -1,0 +1,1 @@
+"""Observables, parameters, expressions, data and errors."""

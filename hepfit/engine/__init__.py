@@ -1,0 +1,1 @@
+"""Arrays only: derivatives, the minimiser and batches. Knows no physics."""

@@ -1,0 +1,139 @@
+"""The robust minimiser: Newton's method with walls, corners, retries and a search for lower minima."""
+
+from typing import Literal, get_args
+
+import numpy as np
+
+from hepfit.core.errors import ModelError, unknown
+from hepfit.core.typing import Array
+from hepfit.engine.minuit import migrad
+from hepfit.engine.newton import descend
+from hepfit.engine.objective import SOFT, Minimum, Objective, Task
+
+Minimizer = Literal["newton", "minuit"]
+
+_STIFFNESSES = (1e2, 1e3, 1e4, 1e6, 1e8)
+_BESIDE_KINK = 1e-12
+_MOST_ROUNDS = 20
+_SCATTERED_TRIALS = 64
+
+
+def minimize(objective: Objective, task: Task, *, warm: bool | Array = False, minimizer: Minimizer = "newton") -> Minimum:
+    """The lowest minimum found for each row of `task`. Rows that are `warm` start close to theirs."""
+    if minimizer not in get_args(Minimizer):
+        raise ModelError(unknown("minimizer", minimizer, get_args(Minimizer)))
+    size = objective.batch_size
+    if len(task) > size:
+        blocks = [slice(first, first + size) for first in range(0, len(task), size)]
+        warm = np.broadcast_to(warm, len(task))
+        return Minimum.concatenate([minimize(objective, task.take(b), warm=warm[b], minimizer=minimizer) for b in blocks])
+    with np.errstate(all="ignore"):
+        if minimizer == "minuit":
+            return _by_minuit(objective, task)
+        found = _local_minimum(objective, task, warm)
+        if not found.converged.all():
+            _retry(objective, task, found)
+        _search_lower(objective, task, found)
+    return found
+
+
+def _local_minimum(objective: Objective, task: Task, warm: bool | Array = False) -> Minimum:
+    found = _across_kinks(objective, task, warm, SOFT)
+    if not found.at_wall.any():
+        return found
+    # Walls are stiffened in stages; from outside, each stage takes a step or two.
+    rows = np.flatnonzero(found.at_wall)
+    for stiffness in _STIFFNESSES:
+        previous = found.x[rows]
+        stiffer = _across_kinks(objective, task.take(rows).starting(previous), True, stiffness)
+        found.evaluations[rows] += stiffer.evaluations
+        found.replace(rows, stiffer)
+    # The overshoot falls as 1 / stiffness, so going on by twice what is left ends just inside the wall.
+    inward = 2 * _STIFFNESSES[-2] / _STIFFNESSES[-1] * (stiffer.x - previous) * stiffer.at_wall[:, None]
+    found.x[rows] = task.take(rows).starting(stiffer.x + inward).start
+    found.curvature = None
+    return found
+
+
+def _across_kinks(objective: Objective, task: Task, warm: bool | Array, stiffness: float) -> Minimum:
+    """Keep each kinked parameter to one side of its corner, and try the other side for those that end on it."""
+    kinks = objective.kinks
+    if not len(kinks):
+        return descend(objective, task, warm=warm, stiffness=stiffness)
+    straddles = (task.lower[:, kinks] < 0) & (task.upper[:, kinks] > 0)
+
+    def on_sides(rows: Array, x: Array, positive: Array) -> Task:
+        sided = task.take(rows)
+        sided.lower[:, kinks] = np.where(straddles[rows] & positive, _BESIDE_KINK, sided.lower[:, kinks])
+        sided.upper[:, kinks] = np.where(straddles[rows] & ~positive, -_BESIDE_KINK, sided.upper[:, kinks])
+        return sided.starting(x)
+
+    rows = np.arange(len(task))
+    found = descend(objective, on_sides(rows, task.start, task.start[:, kinks] >= 0), warm=warm, stiffness=stiffness)
+    for _ in range(_MOST_ROUNDS):
+        cornered = straddles[rows] & (abs(found.x[rows][:, kinks]) <= _BESIDE_KINK)
+        rows, cornered = rows[cornered.any(axis=1)], cornered[cornered.any(axis=1)]
+        if not len(rows):
+            break
+        flipped = on_sides(rows, found.x[rows], (found.x[rows][:, kinks] > 0) ^ cornered)
+        rows = found.improve(rows, descend(objective, flipped, warm=True, stiffness=stiffness), margin=1e-9)
+    return found
+
+
+def _retry(objective: Objective, task: Task, found: Minimum) -> None:
+    """Refit the rows that failed: from the usual start, from the best of scattered points, then after MIGRAD."""
+    for attempt in ("usual", "scattered", "migrad"):
+        rows = np.flatnonzero(~found.converged)
+        if not len(rows):
+            return
+        failed = task.take(rows)
+        if attempt == "usual":
+            start = np.broadcast_to(objective.start, failed.start.shape)
+        elif attempt == "scattered":
+            start = np.array([_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))])
+        else:
+            start, calls = migrad(objective, failed.starting(found.x[rows]))
+            found.evaluations[rows] += calls
+        found.improve(rows, _local_minimum(objective, failed.starting(start), attempt == "migrad"))
+
+
+def _best_scattered(objective: Objective, task: Task) -> Array:
+    rng = np.random.default_rng(0)
+    shape = (_SCATTERED_TRIALS, task.start.shape[1])
+    centre = np.where(rng.random((shape[0], 1)) < 0.5, task.start, objective.start)
+    noise = rng.normal(size=shape) * np.geomspace(0.01, 3, shape[0])[:, None]
+    moved = np.where(centre == 0, noise, centre * np.exp(noise))
+    anywhere = task.lower + (task.upper - task.lower) * rng.random(shape)
+    moved = np.where(np.isfinite(anywhere) & (rng.random(shape) < 0.3), anywhere, moved)
+    trials = np.clip(np.where(rng.random(shape) < 0.6, moved, centre), task.lower, task.upper)
+    values = objective.value(trials, task.datasets.repeat(shape[0]))
+    return trials[np.argmin(np.nan_to_num(values, nan=np.inf))]  # type: ignore[no-any-return]
+
+
+def _search_lower(objective: Objective, task: Task, found: Minimum) -> None:
+    rows, free = np.flatnonzero(found.converged), task.lower < task.upper
+    for _ in range(_MOST_ROUNDS):
+        if not len(rows):
+            return
+        owners, starts = objective.alternatives(found.x[rows], task.datasets[rows], free[rows])
+        if not len(owners):
+            return
+        rows = rows[owners]
+        blocks = [slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)]
+        others = [_local_minimum(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
+        rows = found.improve(rows, Minimum.concatenate(others))
+        if not found.converged[rows].all():
+            _retry(objective, task, found)
+
+
+def _by_minuit(objective: Objective, task: Task) -> Minimum:
+    """MIGRAD's answer, judged by the same test of gradient and curvature as Newton's."""
+    x, calls = migrad(objective, task)
+    stiffness = SOFT
+    while stiffness < 1e5 and (objective.value(x, task.datasets, 0.0) != objective.value(x, task.datasets, 1.0)).any():
+        stiffness *= 100
+        x, more = migrad(objective, task.starting(x), stiffness)
+        calls += more
+    found = descend(objective, task.starting(x), warm=True, stiffness=stiffness, tolerance=1e-3, limit=1)
+    found.evaluations += calls
+    return found

@@ -1,0 +1,91 @@
+"""One damped Newton step for each row of a batch, kept inside the bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hepfit.core.typing import Array
+from hepfit.engine.curvature import RIGID, Curvature, Factor
+
+# Always applied, so that a direction which the function does not depend on is harmless.
+LEAST_DAMPING = 1e-13
+_MOST_DAMPING = 1e12
+_FIRST_REAL_DAMPING = 1e-7
+
+
+@dataclass(slots=True)
+class Step:
+    """A `move`, the function's `slope` along it, and the `damping` that made the matrix positive definite."""
+
+    move: Array
+    slope: Array
+    damping: Array
+
+
+def newton_step(curvature: Curvature, gradient: Array, below: Array, above: Array, damping: Array) -> Step:
+    """The step for parameters that may move between `below` (at most 0) and `above` (at least 0).
+
+    The damping is relative to the matrix's diagonal, so the step does not depend on the parameters' units.
+    """
+    metric, held = _metric(curvature, gradient, below, above)
+    ridge = np.where(held, RIGID, damping[:, None] * metric)
+    factor = Factor(curvature, ridge)
+    move = factor.solve(-gradient[:, None])[:, 0]
+    if not factor.ok.all():
+        damping, rows = damping.copy(), np.flatnonzero(~factor.ok)
+        while len(rows):
+            damping[rows] = np.maximum(10 * damping[rows], np.minimum(1000 * damping[rows], _FIRST_REAL_DAMPING))
+            ridge[rows] = np.where(held[rows], RIGID, damping[rows, None] * metric[rows])
+            factor = Factor(curvature.take(rows), ridge[rows])
+            move[rows] = np.where(factor.ok[:, None], factor.solve(-gradient[rows, None])[:, 0], np.nan)
+            rows = rows[~factor.ok & (damping[rows] < _MOST_DAMPING)]
+    move[held] = 0
+    crossing = (move < below) | (move > above)
+    if crossing.any():
+        rows = np.flatnonzero(crossing.any(axis=1))
+        some = curvature if len(rows) == len(move) else curvature.take(rows)
+        move[rows] = _pinned_step(some, gradient[rows], move[rows], below[rows], above[rows], ridge[rows])
+    return Step(move, np.vecdot(gradient, move), damping)
+
+
+def escape_saddle(curvature: Curvature, gradient: Array, below: Array, above: Array, damping: Array) -> Array:
+    """A move along the most negative curvature, found by inverse iteration, where the gradient has vanished."""
+    metric, held = _metric(curvature, gradient, below, above)
+    factor = Factor(curvature, np.where(held, RIGID, damping[:, None] * metric))
+    move = np.cos(np.arange(gradient.shape[1])) / np.sqrt(np.where(held, np.inf, metric))
+    for _ in range(20):
+        move = factor.solve((metric * move)[:, None])[:, 0] * ~held
+        move /= np.sqrt(np.vecdot(metric * move, move))[:, None]
+    forward, backward = np.clip(move, below, above), np.clip(-move, below, above)
+    longer = np.vecdot(metric * forward, forward) >= np.vecdot(metric * backward, backward)
+    return np.where(longer[:, None], forward, backward)
+
+
+def _metric(curvature: Curvature, gradient: Array, below: Array, above: Array) -> tuple[Array, Array]:
+    """The scale of each parameter, and whether it is pressed against a bound or has no effect."""
+    metric = abs(curvature.diagonal())
+    held = np.where(gradient > 0, below, above) == 0
+    if not metric.all():
+        metric = np.where(metric == 0, gradient * gradient, metric)
+        held |= metric == 0
+    return metric, held
+
+
+def _pinned_step(curvature: Curvature, gradient: Array, move: Array, below: Array, above: Array, ridge: Array) -> Array:
+    """Put the parameters that would cross a bound on it, and solve again for the others."""
+    room = np.where(move < below, below / move, np.where(move > above, above / move, 1.0))
+    # The excess makes sure that rounding leaves a parameter on its bound and not just short of it.
+    truncated = move * room.min(axis=1, keepdims=True) * (1 + 1e-12)
+    pinned, target = ridge == RIGID, np.zeros_like(move)
+    for _ in range(8):
+        crossing = ((move < below) | (move > above)) & ~pinned
+        if not crossing.any():
+            break
+        target = np.where(crossing, np.clip(move, below, above), target)
+        pinned |= crossing
+        factor = Factor(curvature, np.where(pinned, RIGID, ridge))
+        move = np.where(pinned, target, factor.solve((RIGID * target - gradient)[:, None])[:, 0])
+    candidates = np.stack([np.clip(move, below, above) * np.where(pinned, 1 + 1e-12, 1), truncated], axis=1)
+    slope = np.vecdot(candidates, gradient[:, None])
+    change = slope + 0.5 * np.vecdot(candidates, curvature.times(candidates))
+    return np.where(((slope[:, 0] < 0) & (change[:, 0] <= change[:, 1] / 2))[:, None], candidates[:, 0], truncated)

@@ -1,0 +1,143 @@
+"""HistFactory JSON, schema 1.0.0, as pyhf defines it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hepfit.core.checks import finite_array, require_unique
+from hepfit.core.data import Dataset, Histogram
+from hepfit.core.errors import FormatError, located, unknown
+from hepfit.core.variables import Parameter
+from hepfit.io.document import member, numbers, only
+from hepfit.model.channel import Channel, Sample
+from hepfit.model.constraints import Constraint, GaussianConstraint, PoissonConstraint
+from hepfit.model.inputs import match_data
+from hepfit.model.model import Model
+from hepfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
+
+_TYPES = ("histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror")
+_SETTINGS = ("name", "inits", "bounds", "fixed", "auxdata", "sigmas", "factors")
+
+
+class HistFactoryDocument:
+    """A parsed workspace: its channels, its data, and a model for each measurement."""
+
+    def __init__(self, document: Any) -> None:
+        if isinstance(document, list) or (isinstance(document, dict) and "patches" in document):
+            raise FormatError("this is a patch or a patchset, not a workspace; apply it to the workspace that it belongs to")
+        specs = _by_name(member(document, "channels", list), "channel")
+        if member(document, "version") != "1.0.0":
+            raise FormatError(f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'")
+        only(document, ("channels", "observations", "measurements", "version"))
+        self.measurements = _by_name(member(document, "measurements", list), "measurement")
+        if not specs or not self.measurements:
+            raise FormatError("a workspace needs at least one channel and one measurement")
+        channels = [_channel(name, specs[name]) for name in sorted(specs)]
+        self._model = Model(channels)
+        observations = _by_name(member(document, "observations", list), "observation")
+        counts = {}
+        for name in specs.keys() & observations.keys():
+            with located(f"channel {name!r}"):
+                counts[name] = Histogram(finite_array(numbers(observations[name], "data"), "observed count", negative=False))
+        self.data, _ = match_data(channels, Dataset(counts))
+
+    def poi(self, measurement: str) -> str | None:
+        """The parameter of interest that a measurement names, which the model need not have."""
+        with located(f"measurement {measurement!r}"):
+            return member(member(self.measurements[measurement], "config", dict), "poi", str) or None
+
+    def model(self, measurement: str) -> Model:
+        """The model with a measurement's settings, and no parameter of interest yet."""
+        model, parameters, constraints = self._model, list[Parameter](), list[Constraint]()
+        with located(f"measurement {measurement!r}"):
+            config = member(self.measurements[measurement], "config", dict)
+            settings = _by_name(member(config, "parameters", list), "parameter")
+            samples = (sample for channel in model.channels.values() for sample in channel.samples)
+            if any(isinstance(m, Lumi) for s in samples for m in s.modifiers) and not {"auxdata", "sigmas"} <= settings.get("lumi", {}).keys():
+                raise FormatError("a lumi modifier needs settings for 'lumi' with 'auxdata' and 'sigmas'")
+            for name, spec in settings.items():
+                # Published files keep settings for parameters that pruning has removed.
+                if name in model.groups or name in model.parameters:
+                    with located(f"parameter {name!r}"):
+                        _apply_settings(model, model.groups.get(name, (name,)), spec, parameters, constraints)
+        return model.replace(*parameters, constraints=constraints)
+
+
+def _by_name(items: Sequence[Any], kind: str) -> dict[str, Any]:
+    names = []
+    for index, item in enumerate(items):
+        with located(f"{kind} number {index + 1}"):
+            names.append(member(item, "name", str))
+    require_unique(names, kind)
+    return dict(zip(names, items, strict=True))
+
+
+def _channel(name: str, spec: Any) -> Channel:
+    samples = []
+    with located(f"channel {name!r}"):
+        only(spec, ("name", "samples"))
+        for sample_name, sample in _by_name(member(spec, "samples", list), "sample").items():
+            with located(f"sample {sample_name!r}"):
+                only(sample, ("name", "data", "modifiers"))
+                nominal, modifiers = numbers(sample, "data"), [_modifier(m) for m in member(sample, "modifiers", list)]
+            samples.append(Sample(sample_name, nominal, *modifiers))
+    return Channel(name, samples)
+
+
+def _modifier(spec: Any) -> Modifier:
+    name = member(spec, "name", str)
+    with located(f"modifier {name!r}"):
+        kind = member(spec, "type", str)
+        if kind not in _TYPES:
+            raise FormatError(unknown("modifier type", kind, _TYPES))
+        only(spec, ("name", "type", "data"))
+        if kind == "normsys":
+            variations = member(member(spec, "data", dict), "hi"), member(spec["data"], "lo")
+            if None in variations:
+                raise FormatError("'hi' and 'lo' must be numbers")
+        elif kind == "histosys":
+            variations = numbers(member(spec, "data", dict), "hi_data"), numbers(spec["data"], "lo_data")
+        elif kind in ("shapesys", "staterror"):
+            errors = numbers(spec, "data")
+        elif spec.get("data") is not None or (kind == "lumi" and name != "lumi"):
+            raise FormatError(f"a {kind} takes null as its data" + ", and must be named 'lumi'" * (kind == "lumi"))
+    match kind:
+        case "normsys":
+            return NormSys(name, *variations)
+        case "histosys":
+            return HistoSys(name, *variations)
+        case "shapesys":
+            return ShapeSys(name, errors)
+        case "staterror":
+            return StatError(errors, name=name)
+        case "lumi":
+            # The measurement gives the real uncertainty.
+            return Lumi(1.0)
+    return NormFactor(name) if kind == "normfactor" else ShapeFactor(name)
+
+
+def _apply_settings(
+    model: Model, members: Sequence[str], spec: Mapping[str, Any], parameters: list[Parameter], constraints: list[Constraint]
+) -> None:
+    only(spec, _SETTINGS)
+    lists = {key: member(spec, key, list) for key in spec if key not in ("name", "fixed")}
+    for key, values in lists.items():
+        if len(values) != len(members):
+            raise FormatError(f"{key!r} has {len(values)} entries, expected {len(members)}")
+    fixed = "fixed" in spec and member(spec, "fixed", bool)
+    for index, name in enumerate(members):
+        given, default = {key: values[index] for key, values in lists.items()}, model.parameters[name]
+        parameter = Parameter(name, given.get("inits", default.value), bounds=given.get("bounds", default.bounds), fixed=True)
+        if "inits" not in given and not fixed:
+            parameter = parameter.replace(value=min(max(parameter.value, parameter.bounds[0]), parameter.bounds[1]))
+        # A bin without an uncertainty stays fixed, unless it is given one here.
+        parameters.append(parameter.replace(fixed=fixed or (default.fixed and not given.keys() & {"sigmas", "factors"})))
+        if measured := given.keys() & {"auxdata", "sigmas", "factors"}:
+            own = model.constraints.get(name)
+            if own is None or ("factors" if own.family == "normal" else "sigmas") in measured:
+                raise FormatError(f"its modifier has no constraint that takes {sorted(measured)}")
+            observed = given.get("auxdata", own.observed)
+            constraints.append(
+                GaussianConstraint(default, observed, given.get("sigmas", own.scale))
+                if own.family == "normal"
+                else PoissonConstraint(default, observed, tau=given.get("factors", own.scale))
+            )

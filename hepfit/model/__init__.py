@@ -1,0 +1,1 @@
+"""Channels, samples, modifiers and constraints; the model; and its likelihood."""

@@ -1,0 +1,73 @@
+"""A user's own PDF."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hepfit.core.errors import HepfitError, ModelError
+from hepfit.core.expression import Expression, Operand
+from hepfit.core.variables import Observable
+from hepfit.pdfs.shape import Shape
+
+
+class CustomPDF(Shape):
+    """A density from one NumPy function, which need not be normalised.
+
+    The function is called once, with expressions in place of numbers, and what it does is recorded. That
+    gives it exact derivatives and the speed of a built-in PDF. It may use arithmetic, comparisons,
+    `np.where`, `np.clip`, `np.select`, `np.polyval`, and the element-wise functions of NumPy and
+    `scipy.special`; it may not branch with `if` on x or a parameter.
+
+    Parameters
+    ----------
+    x
+        The observable.
+    function
+        Called as `function(x, **arguments)`.
+    antiderivative
+        Called in the same way. Without it, integrals are done by adaptive quadrature.
+    **arguments
+        Numbers, parameters or expressions.
+
+    >>> import numpy as np, hepfit as hf
+    >>> def rayleigh(x, scale):
+    ...     return x * np.exp(-0.5 * (x / scale) ** 2)
+    >>> pdf = CustomPDF(hf.Observable("x", 0, 20), rayleigh, scale=hf.Parameter("scale", 1.0))
+    >>> round(float(pdf.cdf(1.0)), 4)
+    0.3935
+    """
+
+    non_negative = False
+    function: Callable[..., Any]
+    antiderivative: Callable[..., Any] | None
+
+    def __init__(
+        self,
+        x: Observable,
+        function: Callable[..., Any],
+        /,
+        *,
+        antiderivative: Callable[..., Any] | None = None,
+        name: str | None = None,
+        **arguments: Operand,
+    ) -> None:
+        super().__init__(x, name or getattr(function, "__name__", "").strip("<>"), **arguments)
+        vars(self).update(function=function, antiderivative=antiderivative)
+        # Recorded now, so that a later change to a variable that the function reads cannot alter the PDF.
+        self.marginal({})
+
+    def formula(self, x: Expression) -> Any:
+        return self._record(self.function, x)
+
+    def area(self, low: Expression, high: Expression) -> Any:
+        if self.antiderivative is None:
+            return super().area(low, high)
+        return self._record(self.antiderivative, high) - self._record(self.antiderivative, low)
+
+    def _record(self, function: Callable[..., Any], x: Expression) -> Any:
+        try:
+            return function(x, **self.arguments)
+        except (HepfitError, TypeError, AttributeError, ValueError) as error:
+            raise ModelError(
+                f"{self.name}: the function must use only arithmetic and the element-wise functions of NumPy "
+                f"and scipy.special on its arguments ({error})"
+            ) from error

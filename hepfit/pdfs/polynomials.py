@@ -1,0 +1,83 @@
+"""Polynomial densities. A fit keeps them non-negative over the whole range."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.polynomial.legendre import leggauss
+
+from hepfit.core.errors import ModelError
+from hepfit.core.expression import Expression, Operand, as_expression, total
+from hepfit.core.variables import Observable
+from hepfit.pdfs.shape import Shape
+
+
+class Series(Shape):
+    """A sum of coefficients times polynomials of rising degree, the first of them with the coefficient 1."""
+
+    non_negative = False
+
+    def __init__(self, x: Observable, coefficients: Sequence[Operand], *, name: str | None = None) -> None:
+        if not hasattr(coefficients, "__iter__"):
+            raise ModelError(f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}")
+        super().__init__(x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)})
+
+    @property
+    def coefficients(self) -> tuple[Expression, ...]:
+        """The coefficients as given."""
+        return tuple(self.arguments.values())
+
+    @property
+    def weights(self) -> tuple[Operand, ...]:
+        """The coefficient of each polynomial of `basis`."""
+        return (1.0, *self.coefficients)
+
+    @abstractmethod
+    def basis(self, x: Expression, count: int) -> list[Any]:
+        """The first `count` polynomials at `x`."""
+
+    def formula(self, x: Expression) -> Expression:
+        return total(w * term for w, term in zip(self.weights, self.basis(x, len(self.weights)), strict=True))
+
+    def area(self, low: Expression, high: Expression) -> Expression:
+        # Gauss's rule is exact here, and unlike a difference of antiderivatives it does not cancel.
+        count = len(self.weights)
+        nodes, shares = leggauss(count // 2 + 1)
+        at_nodes = [self.basis(low + (high - low) * (node + 1) / 2, count) for node in nodes]
+        areas = (total(s * terms[k] for s, terms in zip(shares, at_nodes, strict=True)) * (high - low) / 2 for k in range(count))
+        return total(weight * area for weight, area in zip(self.weights, areas, strict=True))
+
+    def centred(self, x: Expression) -> Expression:
+        """`x` with its range mapped to [-1, 1]."""
+        low, high = self.observable.low, self.observable.high
+        return (x - (low + high) / 2) * (2 / (high - low))
+
+
+class Polynomial(Series):
+    """1 + a1 x + a2 x^2 + ..., in x itself, as RooFit's `RooPolynomial`.
+
+    `Chebyshev` spans the same shapes with far less correlated coefficients.
+
+    >>> import hepfit as hf
+    >>> float(Polynomial(hf.Observable("x", -1, 1), coefficients=[0.5]).pdf(1.0))
+    0.75
+    """
+
+    def basis(self, x: Expression, count: int) -> list[Any]:
+        return [x**power for power in range(count)]
+
+
+class Chebyshev(Series):
+    """1 + c1 T1(t) + c2 T2(t) + ..., with the range of x mapped to t in [-1, 1], as `RooChebychev`.
+
+    >>> import hepfit as hf
+    >>> round(float(Chebyshev(hf.Observable("x", 10, 12), coefficients=[0.5]).pdf(12.0)), 9)
+    0.75
+    """
+
+    def basis(self, x: Expression, count: int) -> list[Any]:
+        t = self.centred(x)
+        terms = [as_expression(1.0), t]
+        while len(terms) < count:
+            terms.append(2 * t * terms[-1] - terms[-2])
+        return terms[:count]
