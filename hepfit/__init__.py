@@ -3,6 +3,11 @@
 import importlib
 from types import ModuleType
 
+from hepfit.calculators.asimov import AsimovCalculator
+from hepfit.calculators.asymptotic import AsymptoticDistribution
+from hepfit.calculators.cls import CLsCalculator
+from hepfit.calculators.profile import ProfileCalculator
+from hepfit.calculators.results import CLsScan, CLsTest, Combination, ProfileScan, Significance, UpperLimit
 from hepfit.core.data import Dataset, Events, Histogram
 from hepfit.core.errors import DataError, FitError, FormatError, HepfitError, HepfitWarning, ModelError
 from hepfit.core.expression import Expression

@@ -3,13 +3,16 @@
 import dataclasses
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from hepfit.core.errors import quoted
 from hepfit.core.table import Table, number
+
+ONE_SIGMA = math.erf(math.sqrt(0.5))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -70,3 +73,23 @@ class Interval(Result):
         row = [number(value, digits) for value in (self.best_fit, self.lower, self.upper)]
         title = f"{100 * self.cl:.4g}% interval on {self.parameter} ({self.method})"
         return Table(title, ("best fit", "lower", "upper"), [row], self.flags)
+
+
+def interval_flags(ends: tuple[float, float], bounds: tuple[float, float]) -> tuple[str, ...]:
+    """What to say about ends of an interval that the data did not set."""
+    return tuple(
+        f"the data do not limit the {side} end" + (f"; it is the bound {end:g}" if math.isfinite(end) else "")
+        for side, end, bound in zip(("lower", "upper"), ends, bounds, strict=True)
+        if end == bound
+    )
+
+
+def fit_flags(at_bound: Sequence[str], undetermined: Sequence[str], at_wall: bool, excluded: Mapping[str, float]) -> tuple[str, ...]:
+    """What to say about a converged fit that a result rests on."""
+    flags = {
+        f"not separately determined by the data: {quoted(undetermined)}": undetermined,
+        f"at a bound: {quoted(at_bound)}": at_bound,
+        "the fit is at the edge where a density or an expected count reaches zero": at_wall,
+    }
+    left_out = (f"{count:g} events of channel {name!r} lie outside the range and were left out" for name, count in excluded.items())
+    return (*(text for text, applies in flags.items() if applies), *left_out)

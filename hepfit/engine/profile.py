@@ -33,7 +33,7 @@ class Profile:
     ) -> None:
         self.objective, self.task, self.position = objective, task, position
         self.best_x, self.best_value = best_x.copy(), best_value.copy()
-        self._name, self._minimizer, self._inflation = name, minimizer, inflation
+        self._name, self._minimizer, self.inflation = name, minimizer, inflation
         self.revisions = 0
         self.sigma, self._slopes = self._tangents()
         self._known, self._known_sets = best_x.copy(), np.arange(len(task))
@@ -63,7 +63,7 @@ class Profile:
     def rise(self, values: Array, datasets: Array) -> tuple[Array, Array]:
         """Twice the rise of the profile above its minimum, and the slope of that."""
         found = self.fit(values, datasets)
-        scale = 2 / self._inflation
+        scale = 2 / self.inflation
         return scale * np.maximum(found.value - self.best_value[datasets], 0), scale * found.gradient[:, self.position]
 
     def consistently(self, compute: Callable[[], T]) -> T:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,9 +12,9 @@ from scipy.special import ndtri
 
 from hepfit.core.checks import confidence_level
 from hepfit.core.data import Dataset
-from hepfit.core.errors import FitError, ModelError, quoted, unknown
+from hepfit.core.errors import FitError, ModelError, unknown
 from hepfit.core.frozen import FrozenMap, read_only
-from hepfit.core.result import Interval, Result, plain
+from hepfit.core.result import ONE_SIGMA, Interval, Result, fit_flags, interval_flags, plain
 from hepfit.core.table import Table, with_error
 from hepfit.core.typing import Array
 from hepfit.engine.covariance import Covariance, error_inflation
@@ -27,7 +26,6 @@ from hepfit.model.likelihood import Likelihood
 if TYPE_CHECKING:
     from hepfit.model.model import Model
 
-ONE_SIGMA = math.erf(math.sqrt(0.5))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -118,16 +116,7 @@ class FitResult(Result):
         return super().to_dict() | {"covariance": plain(self.covariance)}
 
 
-def interval_flags(ends: tuple[float, float], bounds: tuple[float, float]) -> tuple[str, ...]:
-    """What to say about ends of an interval that the data did not set."""
-    return tuple(
-        f"the data do not limit the {side} end" + (f"; it is the bound {end:g}" if math.isfinite(end) else "")
-        for side, end, bound in zip(("lower", "upper"), ends, bounds, strict=True)
-        if end == bound
-    )
-
-
-def run_fit(model: Model, data: Dataset, excluded: Mapping[str, float], likelihood: Likelihood, task: Task, minimizer: Minimizer) -> FitResult:
+def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, minimizer: Minimizer) -> FitResult:
     """Minimise one likelihood and describe the minimum."""
     found = minimize(likelihood, task, minimizer=minimizer)
     if not np.isfinite(found.value[0]):
@@ -138,29 +127,23 @@ def run_fit(model: Model, data: Dataset, excluded: Mapping[str, float], likeliho
     covariance = Covariance(likelihood, task, found, likelihood.unconstrained, score_variance)
     errors = np.where(covariance.at_bound | covariance.undetermined, np.nan, np.sqrt(covariance.variances))
 
-    def names(chosen: Array) -> tuple[str, ...]:
-        return tuple(structure.names[index] for index in np.flatnonzero(chosen[structure.order]).tolist())
-
-    at_bound, undetermined = names(covariance.at_bound), names(covariance.undetermined)
+    at_bound, undetermined = likelihood.names(covariance.at_bound), likelihood.names(covariance.undetermined)
     flags = {
         "the fit did not converge; try other starting values, or look for a likelihood without a maximum": not converged,
         "the Hessian is not positive definite, so there are no errors": not covariance.ok,
-        f"not separately determined by the data: {quoted(undetermined)}": undetermined,
-        f"at a bound: {quoted(at_bound)}": at_bound,
-        "the fit is at the edge where a density or an expected count reaches zero; errors are only a guide": found.at_wall[0],
-        **{f"{count:g} events of channel {name!r} lie outside the range and were left out": True for name, count in excluded.items()},
     }
+    remarks = fit_flags(at_bound, undetermined, bool(found.at_wall[0]), likelihood.excluded)
     return FitResult(
         values=FrozenMap(structure.named(found.x[0])),
         errors=FrozenMap(structure.named(errors)),
         nll=float(found.value[0]) + likelihood.constant(),
         valid=converged and covariance.ok and not undetermined,
         converged=converged,
-        flags=tuple(text for text, applies in flags.items() if applies),
-        free=names(task.lower[0] < task.upper[0]),
+        flags=tuple(text for text, applies in flags.items() if applies) + remarks,
+        free=likelihood.names(task.lower[0] < task.upper[0]),
         at_bound=at_bound,
         undetermined=undetermined,
-        excluded=FrozenMap(excluded),
+        excluded=FrozenMap(likelihood.excluded),
         method=minimizer + ("" if score_variance is None else ", sandwich errors"),
         evaluations=int(found.evaluations[0]),
         model=model,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,6 +25,7 @@ class Likelihood:
 
     It is an `Objective` of the engine. `counts` and `auxiliary` have one row for each data set, and `events`
     has one batch for each unbinned channel. `variances` belongs to weighted histograms, and is NaN elsewhere.
+    `excluded` counts the events that lay outside each channel's range.
     """
 
     structure: Structure
@@ -32,9 +33,10 @@ class Likelihood:
     auxiliary: Array
     events: Sequence[EventBatch]
     variances: Array | None = None
+    excluded: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, structure: Structure, data: Dataset) -> Likelihood:
+    def of(cls, structure: Structure, data: Dataset, excluded: Mapping[str, float]) -> Likelihood:
         """The likelihood of one data set that has been matched to the model."""
         layout = structure.layout
         counts, variances = np.ones((1, layout.bins)), None
@@ -51,7 +53,7 @@ class Likelihood:
             columns = [events[observable.name][None] for observable in term.channel.observables]
             weights = None if events.weights is None else events.weights[None]
             batches.append(EventBatch(columns, weights, np.array([len(events)]), events.variances[None] if events.weighted else None))
-        likelihood = cls(structure, counts, structure.auxiliary.measured(data.auxiliary), batches, variances)
+        likelihood = cls(structure, counts, structure.auxiliary.measured(data.auxiliary), batches, variances, excluded)
         if structure.binned and (impossible := structure.binned.always_empty & (counts[0] >= NEGLIGIBLE_COUNT)).any():
             index = int(np.argmax(impossible))
             raise DataError(f"{likelihood._place(index)}: {counts[0, index]:g} events are observed where no sample can expect any")
@@ -93,6 +95,11 @@ class Likelihood:
     def unconstrained(self) -> Array:
         """Which parameters have no constraint of their own."""
         return ~self.structure.auxiliary.constrained
+
+    def names(self, chosen: Array) -> tuple[str, ...]:
+        """The parameters that a mask over the vector picks, in the model's order."""
+        names = self.structure.names
+        return tuple(names[index] for index in np.flatnonzero(chosen[self.structure.order]).tolist())
 
     def task(self) -> Task:
         """The fit of each data set, with the declared start and bounds."""

@@ -142,15 +142,15 @@ class Model:
             "newton", which falls back on MIGRAD where it fails, or "minuit" for MIGRAD alone.
         """
         matched, excluded = self._match(data)
-        likelihood = self._bind(matched, ())
+        likelihood = self._bind(matched, excluded, ())
         task = likelihood.task()
         if start is not None:
             task = task.starting(self._vector(likelihood, self._named(start))[None])
-        return run_fit(self, matched, excluded, likelihood, task, minimizer)
+        return run_fit(self, matched, likelihood, task, minimizer)
 
     def nll(self, data: Any, params: Params = None) -> float:
         """The negative log-likelihood at `params`, as `FitResult.nll` defines it; infinite where the data are impossible."""
-        likelihood, x = self._at(self._match(data)[0], params)
+        likelihood, x = self._at(self._match(data), params)
         with np.errstate(all="ignore"):
             value, beyond_wall = (likelihood.value(x[None], np.zeros(1, dtype=int), stiffness)[0] for stiffness in (0.0, 1.0))
         return float(value) + likelihood.constant() if beyond_wall - value < 1e-10 else np.inf
@@ -176,22 +176,17 @@ class Model:
         A channel without a yield is scaled to its data, or to 1.
         """
         size = None if like is not None else {name: 1.0 for name, c in self.channels.items() if not c.extended}
-        likelihood, x = self._at(None if like is None else self._match(like)[0], params, size)
+        likelihood, x = self._at(None if like is None else self._match(like), params, size)
         return likelihood.yields(x)
 
     def likelihood(self, data: Any = None, *, varying: Collection[str] = ()) -> Likelihood:
         """The likelihood that calculators work on. Fixed parameters in `varying` can still be moved.
 
-        Without data it holds the Asimov data at the declared values.
+        Without data it can only make data: Asimov or random.
         """
         if data is not None:
-            return self._bind(self._match(data)[0], varying)
-        blank = self._blank(None, varying)
-        return blank.asimov(blank.start)
-
-    def excluded(self, data: Any) -> Mapping[str, float]:
-        """The number of events that lie outside the range, by channel."""
-        return self._match(data)[1]
+            return self._bind(*self._match(data), varying)
+        return self._blank(None, varying)
 
     def table(self) -> Table:
         """The channels and parameters."""
@@ -223,10 +218,10 @@ class Model:
             self._structures[key] = Structure(list(self.channels.values()), self._declared, binnings, moved)
         return self._structures[key]
 
-    def _bind(self, matched: Dataset, varying: Collection[str]) -> Likelihood:
+    def _bind(self, matched: Dataset, excluded: Mapping[str, float], varying: Collection[str]) -> Likelihood:
         entries = zip(self.channels.values(), matched.values(), strict=True)
         binnings = [c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries]
-        return Likelihood.of(self._structure(binnings, varying), matched)
+        return Likelihood.of(self._structure(binnings, varying), matched, excluded)
 
     def _blank(self, size: Any, varying: Collection[str]) -> Likelihood:
         sizeless = [name for name, channel in self.channels.items() if not channel.extended]
@@ -237,11 +232,11 @@ class Model:
         finite_array(list(sizes.values()), "size", item="channel", negative=False, error=ModelError)
         return Likelihood.blank(self._structure([channel.edges for channel in self.channels.values()], varying), sizes)
 
-    def _at(self, matched: Dataset | None, params: Params, size: Any = None) -> tuple[Likelihood, Array]:
+    def _at(self, matched: tuple[Dataset, Mapping[str, float]] | None, params: Params, size: Any = None) -> tuple[Likelihood, Array]:
         """A likelihood in which `params` can be set, and their vector."""
         values = self._named(params)
         moved = [name for name, value in values.items() if value != self.parameters[name].value]
-        likelihood = self._blank(size, moved) if matched is None else self._bind(matched, moved)
+        likelihood = self._blank(size, moved) if matched is None else self._bind(*matched, moved)
         return likelihood, self._vector(likelihood, values)
 
     @staticmethod

@@ -1,0 +1,1 @@
+"""Calculators. A frequentist result is a statistic, its distribution, and a rule."""

@@ -1,0 +1,110 @@
+"""CLs tests and upper limits."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from hepfit.calculators.fits import ObservedFits, Question, statistic_values
+from hepfit.calculators.inversion import BAND_SIGMAS, expected_tails, limit_flags, observed_tails, upper_limits
+from hepfit.calculators.protocol import StatisticalModel
+from hepfit.calculators.results import CLsScan, CLsTest, UpperLimit
+from hepfit.calculators.rules import rule_named
+from hepfit.calculators.statistics import FOR_UPPER_LIMITS, statistic_named
+from hepfit.core.checks import confidence_level, finite_array, finite_number
+from hepfit.core.errors import DataError, ModelError
+from hepfit.core.frozen import read_only
+from hepfit.core.typing import Array
+from hepfit.core.variables import Parameter
+from hepfit.engine.minimize import Minimizer
+from hepfit.engine.profile import Profile
+
+_SCAN_POINTS = 41
+_SCAN_MARGIN = 1.15
+# A limit this far below the lowest band edge takes a deficit of about four sigma.
+_SUSPICIOUSLY_STRONG = 0.6
+
+
+class CLsCalculator:
+    """Tests signal strengths and sets upper limits, in the large-sample approximation.
+
+    The Asimov data, auxiliary measurements included, come from the fit to the observed data without signal.
+
+    Parameters
+    ----------
+    model, data
+        As for `Model.fit`.
+    poi
+        The parameter of interest, in place of the model's. Its declared bounds play no part.
+    statistic
+        "qtilde_mu" bounds the estimate at zero; "q_mu" lets it go negative.
+    minimizer
+        "minuit" does every fit by MIGRAD, as a check.
+
+    >>> import hepfit as hf
+    >>> mu, b = hf.Parameter("mu", 1.0), hf.Parameter("b", 9.0, bounds=(0, None))
+    >>> model = hf.Model({"on": 6 * mu + b, "off": b}, poi="mu")
+    >>> round(CLsCalculator(model, {"on": 9, "off": 9}).upper_limit().observed, 3)
+    1.454
+    """
+
+    def __init__(
+        self, model: StatisticalModel, data: Any, *, poi: str | Parameter | None = None, statistic: str = "qtilde_mu", minimizer: Minimizer = "newton"
+    ) -> None:
+        if data is None:
+            raise DataError("no data were given; AsimovCalculator needs none")
+        self._statistic = statistic_named(statistic, FOR_UPPER_LIMITS)
+        self._question = Question(model, data, poi, minimizer)
+        self._method = f"asymptotic {statistic}"
+
+    def test(self, value: float) -> CLsTest:
+        """CLs, CLs+b and CLb for the signal strength `value`, and the CLs expected without signal."""
+        value = finite_number(value, "the tested value")
+        scan, q, q_asimov = self._scan(np.array([value]))
+        cls, clsb, clb = float(scan.cls[0]), float(scan.clsb[0]), float(scan.clb[0])
+        sigma = value / float(q_asimov[0]) ** 0.5 if q_asimov[0] else np.nan
+        expected = tuple(scan.expected[:, 0].tolist())
+        return CLsTest(scan.poi, value, cls, clsb, clb, expected, float(q[0]), float(q_asimov[0]), sigma, scan.method, scan.flags)
+
+    def scan(self, values: Any = None) -> CLsScan:
+        """`test` at each of `values`, which by default run from zero to beyond the 95% limit and its band."""
+        if values is None:
+            limit = self.upper_limit()
+            finite = [end for end in (limit.observed, *limit.expected) if end and np.isfinite(end)]
+            if not finite:
+                raise ModelError("no signal is excluded, so there is no natural range; give the values to scan")
+            values = np.linspace(0, _SCAN_MARGIN * max(finite), _SCAN_POINTS)
+        return self._scan(finite_array(values, "tested value", item="point", error=ModelError).ravel())[0]
+
+    def upper_limit(self, cl: float = 0.95, *, rule: str = "cls") -> UpperLimit:
+        """The observed limit and the expected band; no range is needed. `rule` is "cls" or "clsb"."""
+        chosen = rule_named(rule)
+        limits = upper_limits(self._statistic, chosen, self._profile(), 1 - confidence_level(cl))
+        *expected, observed = limits.tolist()
+        flags = self._fits.flags + limit_flags(limits)
+        if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:
+            flags += ("the data lie far below the background; check the background model",)
+        return UpperLimit(self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags)
+
+    @cached_property
+    def _fits(self) -> ObservedFits:
+        return self._question.observed(self._statistic.lower_bound, null=True)
+
+    def _profile(self) -> Profile:
+        return self._question.profile(self._statistic.lower_bound, self._fits, self._question.background(self._fits))
+
+    def _scan(self, values: Array) -> tuple[CLsScan, Array, Array]:
+        if (values < 0).any():
+            raise ModelError(f"CLs tests a signal strength of zero or more, not {values.min():g}")
+        profile, datasets = self._profile(), np.repeat([0, 1], len(values))
+        both, _ = profile.consistently(lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets))
+        # At zero the two hypotheses are one, and what is left of the statistics is rounding.
+        q, q_asimov = np.where(values > 0, both.reshape(2, -1), 0)
+        if (undefined := np.isinf(q + q_asimov)).any():
+            raise ModelError(f"the model cannot describe the data at all with {self._question.poi} = {values[undefined][0]:g}")
+        log_clsb, log_clb = observed_tails(self._statistic, q, q_asimov)
+        expected = np.subtract(*expected_tails(BAND_SIGMAS[:, None], q_asimov))
+        cls, clsb, clb, band = (read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected))
+        return CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._fits.flags), q, q_asimov

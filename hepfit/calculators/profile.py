@@ -1,0 +1,101 @@
+"""Significances, scans and intervals from the profile likelihood."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from hepfit.calculators.fits import Question, statistic_values
+from hepfit.calculators.inversion import unified_interval
+from hepfit.calculators.protocol import StatisticalModel
+from hepfit.calculators.results import ProfileScan, Significance
+from hepfit.calculators.statistics import FOR_INTERVALS, Q0, STATISTICS, Statistic, statistic_named
+from hepfit.core.checks import confidence_level, finite_array
+from hepfit.core.errors import DataError, ModelError, quoted
+from hepfit.core.frozen import read_only
+from hepfit.core.result import ONE_SIGMA, Interval, interval_flags
+from hepfit.core.variables import Parameter
+from hepfit.engine.minimize import Minimizer
+
+_SCAN_POINTS = 41
+_SCAN_SIGMAS = 3.0
+
+
+class ProfileCalculator:
+    """Asks about one parameter, with all others profiled, in the large-sample approximation.
+
+    Parameters
+    ----------
+    model, data
+        As for `Model.fit`.
+    poi
+        The parameter of interest, in place of the model's. Its upper bound is lifted.
+    minimizer
+        "minuit" does every fit by MIGRAD, as a check.
+
+    >>> import hepfit as hf
+    >>> model = hf.Model(hf.Parameter("s", 5.0) + 10, poi="s")
+    >>> round(ProfileCalculator(model, 25).significance().z, 3)
+    3.977
+    """
+
+    def __init__(self, model: StatisticalModel, data: Any, *, poi: str | Parameter | None = None, minimizer: Minimizer = "newton") -> None:
+        if data is None:
+            raise DataError("no data were given; AsimovCalculator needs none")
+        self._question = Question(model, data, poi, minimizer)
+
+    def significance(self) -> Significance:
+        """The discovery significance sqrt(q0), which is zero for a deficit."""
+        question = self._question
+        fits = question.observed(Q0.lower_bound, null=True)
+        null = fits.null or fits.free
+        q0, flags = 2 * max(float(null.value[0] - fits.free.value[0]), 0) / fits.inflation, fits.flags
+        if np.isinf(q0):
+            flags += ("the data are impossible without signal",)
+        elif q0 > 0:
+            with np.errstate(all="ignore"):
+                information = question.likelihood.evaluate(null.x, fits.task.datasets, np.zeros(1, dtype=bool)).curvature.diagonal()
+            if signal_only := question.likelihood.names((information[0] == 0) & (fits.task.lower[0] < fits.task.upper[0])):
+                flags += (f"a local significance: it ignores the freedom of {quoted(signal_only)}, which matters only with signal",)
+        return Significance.asymptotic(question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags)
+
+    def scan(self, values: Any = None, *, statistic: str | None = None) -> ProfileScan:
+        """A statistic at each of `values`, which by default span three sigma either side of the best fit.
+
+        `statistic` is "t_mu", "ttilde_mu", "q_mu" or "qtilde_mu". By default it is twice the rise of the
+        NLL above the best fit that respects the parameter's declared lower bound.
+        """
+        chosen, lower = self._statistic(statistic, [name for name in STATISTICS if name != Q0.name])
+        fits = self._question.observed(lower, null=False)
+        profile = self._question.profile(lower, fits, None)
+        if values is None:
+            ends = np.array(profile.likelihood_interval(_SCAN_SIGMAS))
+            fallback = profile.estimates[0] + _SCAN_SIGMAS * profile.sigma[0] * np.array([-1, 1])
+            first, last = np.where(np.isfinite(ends), ends, fallback)
+            values = np.linspace(first, last, _SCAN_POINTS)
+        points = finite_array(values, "scanned value", item="point", error=ModelError).ravel()
+        if statistic is None and (points < lower).any():
+            raise ModelError(f"{points.min():g} is below the bound {lower:g} of {self._question.poi!r}; statistic='t_mu' lifts that bound")
+        q, _ = profile.consistently(lambda: statistic_values(chosen, profile, points, np.zeros(len(points), dtype=int)))
+        return ProfileScan(self._question.poi, points, read_only(q), float(profile.estimates[0]), statistic or "profile likelihood", fits.flags)
+
+    def interval(self, cl: float = ONE_SIGMA, *, statistic: str | None = None) -> Interval:
+        """A two-sided interval.
+
+        By default it is the likelihood-ratio (MINOS) interval above the parameter's declared lower bound.
+        "t_mu" lifts that bound. "ttilde_mu" gives the unified interval of a parameter that cannot be
+        negative, which also covers correctly close to zero.
+        """
+        question, alpha = self._question, 1 - confidence_level(cl)
+        chosen, lower = self._statistic(statistic, FOR_INTERVALS)
+        fits = question.observed(lower, null=chosen.bounded)
+        profile = question.profile(lower, fits, question.background(fits) if chosen.bounded else None)
+        ends = unified_interval(chosen, profile, alpha) if chosen.bounded else profile.likelihood_interval(-ndtri(alpha / 2))
+        method = f"asymptotic {statistic}" if statistic else "profile likelihood"
+        return Interval(question.poi, float(profile.estimates[0]), *ends, cl, method, fits.flags + interval_flags(ends, (lower, np.inf)))
+
+    def _statistic(self, name: str | None, allowed: Any) -> tuple[Statistic, float]:
+        if name is None:
+            return STATISTICS["t_mu"], self._question.parameter.bounds[0]
+        statistic = statistic_named(name, allowed)
+        return statistic, statistic.lower_bound

@@ -1,0 +1,74 @@
+"""All that a calculator knows of a model."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from hepfit.core.typing import Array
+from hepfit.core.variables import Parameter
+from hepfit.engine.curvature import Curvature
+from hepfit.engine.objective import Objective, Task
+
+
+class Likelihood(Objective, Protocol):
+    """A negative log-likelihood for each of a batch of data sets, and ways to make more data."""
+
+    @property
+    def positions(self) -> Mapping[str, int]:
+        """Where each parameter sits in a vector."""
+
+    @property
+    def unconstrained(self) -> Array:
+        """Which parameters have no auxiliary measurement of their own."""
+
+    @property
+    def excluded(self) -> Mapping[str, float]:
+        """The number of events that lay outside each channel's range."""
+
+    def __len__(self) -> int: ...
+
+    def names(self, chosen: Array) -> tuple[str, ...]:
+        """The parameters that a mask over the vector picks."""
+
+    def task(self) -> Task:
+        """The fit of each data set, with the declared start and bounds."""
+
+    def score_variance(self, x: Array) -> Curvature | None:
+        """The variance of the gradient, if the first data set is weighted."""
+
+    def asimov(self, x: Array) -> Self:
+        """The data set in which every measurement has its expected value at `x`."""
+
+    def sample(self, x: Array, count: int, rng: np.random.Generator) -> Self:
+        """Random data sets at `x`."""
+
+    def joined(self, other: Self) -> Self:
+        """This one's data sets followed by those of `other`."""
+
+    def check(self, x: Array) -> None:
+        """Raise an error that says why the first data set's likelihood is undefined at `x`, if it is."""
+
+
+class StatisticalModel(Protocol):
+    """Something that gives a likelihood for data."""
+
+    @property
+    def poi(self) -> str | None:
+        """The name of the parameter of interest."""
+
+    @property
+    def parameters(self) -> Mapping[str, Parameter]:
+        """All parameters, by name."""
+
+    @property
+    def channels(self) -> Mapping[str, Any]:
+        """The independent parts of the data, by name."""
+
+    def likelihood(self, data: Any = None, *, varying: Collection[str] = ()) -> Likelihood:
+        """The likelihood of `data`, in which the parameters in `varying` can be moved even if they are fixed."""
+
+    def select(self, *channels: str) -> StatisticalModel:
+        """The model of some channels alone."""
