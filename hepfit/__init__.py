@@ -15,7 +15,12 @@ from hepfit.core.result import Interval
 from hepfit.core.variables import Observable, Parameter
 from hepfit.io.patches import PatchSet
 from hepfit.model.channel import Channel, Sample
-from hepfit.model.constraints import GammaConstraint, GaussianConstraint, LogNormalConstraint, PoissonConstraint
+from hepfit.model.constraints import (
+    GammaConstraint,
+    GaussianConstraint,
+    LogNormalConstraint,
+    PoissonConstraint,
+)
 from hepfit.model.fit import FitResult
 from hepfit.model.model import Model
 from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
@@ -28,6 +33,58 @@ from hepfit.pdfs.template import Template
 from hepfit.workspace import Workspace
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "PDF",
+    "AsimovCalculator",
+    "AsymptoticDistribution",
+    "CLsCalculator",
+    "CLsScan",
+    "CLsTest",
+    "Channel",
+    "Chebyshev",
+    "Combination",
+    "CustomPDF",
+    "DataError",
+    "Dataset",
+    "Events",
+    "Exponential",
+    "Expression",
+    "FitError",
+    "FitResult",
+    "FormatError",
+    "GammaConstraint",
+    "Gaussian",
+    "GaussianConstraint",
+    "HepfitError",
+    "HepfitWarning",
+    "HistoSys",
+    "Histogram",
+    "Interval",
+    "LogNormalConstraint",
+    "Lumi",
+    "Model",
+    "ModelError",
+    "NormFactor",
+    "NormSys",
+    "Observable",
+    "Parameter",
+    "PatchSet",
+    "PoissonConstraint",
+    "Polynomial",
+    "ProfileCalculator",
+    "ProfileScan",
+    "Sample",
+    "ShapeFactor",
+    "ShapeSys",
+    "Significance",
+    "StatError",
+    "Sum",
+    "Template",
+    "Uniform",
+    "UpperLimit",
+    "Workspace",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -26,14 +26,21 @@ class Workspace:
         The file that it was loaded from, if any.
     """
 
-    def __init__(self, models: Mapping[str, Model] | None = None, datasets: Mapping[str, Dataset] | None = None) -> None:
+    def __init__(
+        self, models: Mapping[str, Model] | None = None, datasets: Mapping[str, Dataset] | None = None
+    ) -> None:
         self.models, self.datasets = dict(models or {}), dict(datasets or {})
         self.source = ""
         self._absent_pois: dict[str, str] = {}
 
     @classmethod
     def load(
-        cls, source: Source, *, patches: Iterable[Source] = (), patchset: Source | PatchSet | None = None, signal: str | None = None
+        cls,
+        source: Source,
+        *,
+        patches: Iterable[Source] = (),
+        patchset: Source | PatchSet | None = None,
+        signal: str | None = None,
     ) -> Workspace:
         """Read HistFactory JSON from a path (also .gz), an open file or a dictionary.
 
@@ -51,7 +58,9 @@ class Workspace:
         with located(workspace.source):
             document = read_json(source)
         if patchset is not None and signal is not None:
-            document = (patchset if isinstance(patchset, PatchSet) else PatchSet(patchset)).apply(document, signal)
+            document = (patchset if isinstance(patchset, PatchSet) else PatchSet(patchset)).apply(
+                document, signal
+            )
         for patch in [patches] if isinstance(patches, str) or not isinstance(patches, Iterable) else patches:
             with located(describe(patch) or "patch"):
                 document = apply_patch(document, read_json(patch))
@@ -87,7 +96,9 @@ class Workspace:
                 self._absent_pois[name] = poi
 
     def __repr__(self) -> str:
-        return f"<Workspace; models: {quoted(self.models) or 'none'}; data: {quoted(self.datasets) or 'none'}>"
+        return (
+            f"<Workspace; models: {quoted(self.models) or 'none'}; data: {quoted(self.datasets) or 'none'}>"
+        )
 
 
 def _pick(entries: Mapping[str, T], name: str | None, kind: str) -> tuple[str, T]:

@@ -44,14 +44,23 @@ class AsimovCalculator:
     5.72
     """
 
-    def __init__(self, model: StatisticalModel, data: Any = None, *, poi: str | Parameter | None = None, minimizer: Minimizer = "newton") -> None:
+    def __init__(
+        self,
+        model: StatisticalModel,
+        data: Any = None,
+        *,
+        poi: str | Parameter | None = None,
+        minimizer: Minimizer = "newton",
+    ) -> None:
         self._question = Question(model, data, poi, minimizer)
 
     def significance(self, mu: float | None = None) -> Significance:
         """The median discovery significance if the true signal is `mu`, by default the declared value."""
         mu = self._true_value(mu)
         if mu <= 0:
-            raise ModelError(f"an expected significance needs a positive signal, and {self._question.poi} = {mu:g}; pass `mu`")
+            raise ModelError(
+                f"an expected significance needs a positive signal, and {self._question.poi} = {mu:g}; pass `mu`"
+            )
         profile = self._profile(mu, 0.0)
         (q0,), _ = profile.rise(np.zeros(1), np.zeros(1, dtype=int))
         flags = ("the expected data are impossible without signal",) * bool(np.isinf(q0))
@@ -60,8 +69,17 @@ class AsimovCalculator:
     def upper_limit(self, cl: float = 0.95, *, rule: str = "cls", statistic: str = "qtilde_mu") -> UpperLimit:
         """The expected limit and its band if there is no signal. `rule` is "cls" or "clsb"."""
         chosen, tested = rule_named(rule), statistic_named(statistic, FOR_UPPER_LIMITS)
-        limits = upper_limits(tested, chosen, self._profile(0.0, tested.lower_bound), 1 - confidence_level(cl))
-        return UpperLimit(self._question.poi, None, tuple(limits.tolist()), cl, f"{chosen.label}, Asimov {statistic}", limit_flags(limits))
+        limits = upper_limits(
+            tested, chosen, self._profile(0.0, tested.lower_bound), 1 - confidence_level(cl)
+        )
+        return UpperLimit(
+            self._question.poi,
+            None,
+            tuple(limits.tolist()),
+            cl,
+            f"{chosen.label}, Asimov {statistic}",
+            limit_flags(limits),
+        )
 
     def sigma(self, mu: float | None = None, *, tested: float | None = None) -> float:
         """The standard deviation of the estimate if the true signal is `mu`, by default the declared value.
@@ -82,7 +100,9 @@ class AsimovCalculator:
             raise FitError(f"the likelihood is no parabola at {question.poi} = {mu:g}; give a `tested` value")
         return math.sqrt(covariance.variances[question.position] * profile.inflation)
 
-    def combination(self, groups: Mapping[str, Sequence[str]] | None = None, *, mu: float | None = None) -> Combination:
+    def combination(
+        self, groups: Mapping[str, Sequence[str]] | None = None, *, mu: float | None = None
+    ) -> Combination:
         """The expected significance of groups of channels alone and together.
 
         `groups` names lists of channels, such as a signal region with its control region. By default each
@@ -90,16 +110,29 @@ class AsimovCalculator:
         """
         question = self._question
         if groups is None:
-            signal = [name for name in question.model.channels if question.poi in question.model.select(name).parameters]
-            groups = {name: [name, *(other for other in question.model.channels if other not in signal)] for name in signal}
+            signal = [
+                name
+                for name in question.model.channels
+                if question.poi in question.model.select(name).parameters
+            ]
+            groups = {
+                name: [name, *(other for other in question.model.channels if other not in signal)]
+                for name in signal
+            }
         separate = {}
         for label, channels in groups.items():
             part = question.model.select(*channels)
             if question.poi not in part.parameters:
                 raise ModelError(f"the channels {quoted(channels)} do not depend on {question.poi!r}")
-            separate[label] = AsimovCalculator(part, question.data, poi=question.poi, minimizer=question.minimizer).significance(mu).z
+            separate[label] = (
+                AsimovCalculator(part, question.data, poi=question.poi, minimizer=question.minimizer)
+                .significance(mu)
+                .z
+            )
         combined = self.significance(mu)
-        return Combination(question.poi, FrozenMap(separate), math.hypot(*separate.values()), combined.z, combined.method)
+        return Combination(
+            question.poi, FrozenMap(separate), math.hypot(*separate.values()), combined.z, combined.method
+        )
 
     def _true_value(self, mu: float | None) -> float:
         return self._question.parameter.value if mu is None else finite_number(mu, "mu")

@@ -50,7 +50,9 @@ class AsymptoticDistribution:
 
     def logsf(self, q: Any) -> Any:
         """log P(Q > q), accurate far into the tail."""
-        return np.where(np.less(q, 0), 0.0, log_tail(self._statistic, np.maximum(q, 0), self._reach, self._offset))[()]
+        return np.where(
+            np.less(q, 0), 0.0, log_tail(self._statistic, np.maximum(q, 0), self._reach, self._offset)
+        )[()]
 
     def sf(self, q: Any) -> Any:
         """P(Q > q)."""
@@ -59,7 +61,11 @@ class AsymptoticDistribution:
     def cdf(self, q: Any) -> Any:
         """P(Q <= q), with the atom at zero."""
         highest = np.sqrt(np.maximum(q, 0)) + self._offset if self._statistic.excess else np.inf
-        lowest = self._offset - deficit_depth(self._statistic, np.maximum(q, 0), self._reach) if self._statistic.deficit else -np.inf
+        lowest = (
+            self._offset - deficit_depth(self._statistic, np.maximum(q, 0), self._reach)
+            if self._statistic.deficit
+            else -np.inf
+        )
         between = np.where(lowest > 0, ndtr(-lowest) - ndtr(-highest), ndtr(highest) - ndtr(lowest))
         return np.where(np.less(q, 0), 0.0, between)[()]
 
@@ -71,5 +77,7 @@ class AsymptoticDistribution:
                 density += np.exp(-0.5 * (root + self._offset) ** 2) / (2 * root)
             if self._statistic.deficit:
                 depth = deficit_depth(self._statistic, np.asarray(q), self._reach)
-                density += np.exp(-0.5 * (depth - self._offset) ** 2) / (2 * (np.minimum(root, self._reach) if self._statistic.bounded else root))
+                density += np.exp(-0.5 * (depth - self._offset) ** 2) / (
+                    2 * (np.minimum(root, self._reach) if self._statistic.bounded else root)
+                )
         return np.where(np.less(q, 0), 0.0, density / np.sqrt(2 * np.pi))[()]

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from hepfit.calculators.fits import ObservedFits, Question, statistic_values
-from hepfit.calculators.inversion import BAND_SIGMAS, expected_tails, limit_flags, observed_tails, upper_limits
+from hepfit.calculators.inversion import (
+    BAND_SIGMAS,
+    expected_tails,
+    limit_flags,
+    observed_tails,
+    upper_limits,
+)
 from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.results import CLsScan, CLsTest, UpperLimit
 from hepfit.calculators.rules import rule_named
@@ -51,7 +57,13 @@ class CLsCalculator:
     """
 
     def __init__(
-        self, model: StatisticalModel, data: Any, *, poi: str | Parameter | None = None, statistic: str = "qtilde_mu", minimizer: Minimizer = "newton"
+        self,
+        model: StatisticalModel,
+        data: Any,
+        *,
+        poi: str | Parameter | None = None,
+        statistic: str = "qtilde_mu",
+        minimizer: Minimizer = "newton",
     ) -> None:
         if data is None:
             raise DataError("no data were given; AsimovCalculator needs none")
@@ -66,7 +78,19 @@ class CLsCalculator:
         cls, clsb, clb = float(scan.cls[0]), float(scan.clsb[0]), float(scan.clb[0])
         sigma = value / float(q_asimov[0]) ** 0.5 if q_asimov[0] else np.nan
         expected = tuple(scan.expected[:, 0].tolist())
-        return CLsTest(scan.poi, value, cls, clsb, clb, expected, float(q[0]), float(q_asimov[0]), sigma, scan.method, scan.flags)
+        return CLsTest(
+            scan.poi,
+            value,
+            cls,
+            clsb,
+            clb,
+            expected,
+            float(q[0]),
+            float(q_asimov[0]),
+            sigma,
+            scan.method,
+            scan.flags,
+        )
 
     def scan(self, values: Any = None) -> CLsScan:
         """`test` at each of `values`, which by default run from zero to beyond the 95% limit and its band."""
@@ -74,7 +98,9 @@ class CLsCalculator:
             limit = self.upper_limit()
             finite = [end for end in (limit.observed, *limit.expected) if end and np.isfinite(end)]
             if not finite:
-                raise ModelError("no signal is excluded, so there is no natural range; give the values to scan")
+                raise ModelError(
+                    "no signal is excluded, so there is no natural range; give the values to scan"
+                )
             values = np.linspace(0, _SCAN_MARGIN * max(finite), _SCAN_POINTS)
         return self._scan(finite_array(values, "tested value", item="point", error=ModelError).ravel())[0]
 
@@ -86,25 +112,39 @@ class CLsCalculator:
         flags = self._fits.flags + limit_flags(limits)
         if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:
             flags += ("the data lie far below the background; check the background model",)
-        return UpperLimit(self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags)
+        return UpperLimit(
+            self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags
+        )
 
     @cached_property
     def _fits(self) -> ObservedFits:
         return self._question.observed(self._statistic.lower_bound, null=True)
 
     def _profile(self) -> Profile:
-        return self._question.profile(self._statistic.lower_bound, self._fits, self._question.background(self._fits))
+        return self._question.profile(
+            self._statistic.lower_bound, self._fits, self._question.background(self._fits)
+        )
 
     def _scan(self, values: Array) -> tuple[CLsScan, Array, Array]:
         if (values < 0).any():
             raise ModelError(f"CLs tests a signal strength of zero or more, not {values.min():g}")
         profile, datasets = self._profile(), np.repeat([0, 1], len(values))
-        both, _ = profile.consistently(lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets))
+        both, _ = profile.consistently(
+            lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets)
+        )
         # At zero the two hypotheses are one, and what is left of the statistics is rounding.
         q, q_asimov = np.where(values > 0, both.reshape(2, -1), 0)
         if (undefined := np.isinf(q + q_asimov)).any():
-            raise ModelError(f"the model cannot describe the data at all with {self._question.poi} = {values[undefined][0]:g}")
+            raise ModelError(
+                f"the model cannot describe the data at all with {self._question.poi} = {values[undefined][0]:g}"
+            )
         log_clsb, log_clb = observed_tails(self._statistic, q, q_asimov)
         expected = np.subtract(*expected_tails(BAND_SIGMAS[:, None], q_asimov))
-        cls, clsb, clb, band = (read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected))
-        return CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._fits.flags), q, q_asimov
+        cls, clsb, clb, band = (
+            read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected)
+        )
+        return (
+            CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._fits.flags),
+            q,
+            q_asimov,
+        )

@@ -33,7 +33,9 @@ def expected_tails(sigmas: Any, q_asimov: Any) -> tuple[Any, Any]:
     return log_ndtr(sigmas - np.sqrt(q_asimov)), log_ndtr(sigmas)
 
 
-def excess_over(alpha: float, log_p: Callable[[Array], Array], q: Array, slope: Array, step: Array) -> tuple[Array, Array]:
+def excess_over(
+    alpha: float, log_p: Callable[[Array], Array], q: Array, slope: Array, step: Array
+) -> tuple[Array, Array]:
     """How far `log_p(q)` is beyond `alpha`, and the slope of that, on a scale of sigmas that is nearly linear."""
     with np.errstate(all="ignore"):
         here, there = -ndtri_exp(log_p(np.stack([q, np.maximum(q + slope * step, 0)], axis=1)) - np.log(2))
@@ -49,12 +51,16 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
         sigmas[-1] = profile.estimates[0] / profile.sigma[0]
     targets = sigmas - ndtri_exp(np.log(alpha) - rule.log_p(0.0, log_ndtr(sigmas)))
     limit = np.where((targets > 0) | (np.arange(len(sigmas)) == len(BAND_SIGMAS)), np.inf, 0)
-    guess = np.maximum(targets, 0.1) * np.append(np.full(len(BAND_SIGMAS), profile.sigma[asimov]), profile.sigma[:asimov])
+    guess = np.maximum(targets, 0.1) * np.append(
+        np.full(len(BAND_SIGMAS), profile.sigma[asimov]), profile.sigma[:asimov]
+    )
 
     def excess(values: Array, which: Array) -> tuple[Array, Array]:
         count, with_observed = len(values), int(which[-1] == len(BAND_SIGMAS))
         datasets = np.append(np.full(count, asimov), np.zeros(with_observed, dtype=int))
-        q, slope = statistic_values(statistic, profile, np.append(values, values[count - with_observed :]), datasets)
+        q, slope = statistic_values(
+            statistic, profile, np.append(values, values[count - with_observed :]), datasets
+        )
 
         def log_p(nudged: Array) -> Array:
             result = rule.log_p(*expected_tails(sigmas[which], nudged[0]))
@@ -65,7 +71,9 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
         pairs = np.stack([np.arange(count), np.append(np.arange(count - 1), len(q) - 1)])
         return excess_over(alpha, log_p, q[pairs], slope[pairs], _NUDGE * values)
 
-    return profile.consistently(lambda: find_crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty))
+    return profile.consistently(
+        lambda: find_crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty)
+    )
 
 
 def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tuple[float, float]:
@@ -74,7 +82,13 @@ def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tu
     def excess(values: Array) -> tuple[Array, Array]:
         q, slope = statistic_values(statistic, profile, np.tile(values, 2), np.repeat([0, 1], len(values)))
         step = np.full(len(values), _NUDGE * profile.sigma[0])
-        return excess_over(alpha, lambda q: log_tail(statistic, q[0], np.sqrt(q[1]), 0.0), q.reshape(2, -1), slope.reshape(2, -1), step)
+        return excess_over(
+            alpha,
+            lambda q: log_tail(statistic, q[0], np.sqrt(q[1]), 0.0),
+            q.reshape(2, -1),
+            slope.reshape(2, -1),
+            step,
+        )
 
     return profile.interval(excess, -ndtri(alpha / 2))
 
@@ -83,6 +97,8 @@ def limit_flags(limits: Array) -> tuple[str, ...]:
     """What to say about limits that are not ordinary numbers."""
     flags = {
         "an infinite limit means that no signal, however large, is excluded": np.isinf(limits).any(),
-        "a limit of 0 means that every positive signal is excluded: the interval is empty": (limits == 0).any(),
+        "a limit of 0 means that every positive signal is excluded: the interval is empty": (
+            limits == 0
+        ).any(),
     }
     return tuple(text for text, applies in flags.items() if applies)

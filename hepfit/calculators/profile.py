@@ -39,7 +39,14 @@ class ProfileCalculator:
     3.977
     """
 
-    def __init__(self, model: StatisticalModel, data: Any, *, poi: str | Parameter | None = None, minimizer: Minimizer = "newton") -> None:
+    def __init__(
+        self,
+        model: StatisticalModel,
+        data: Any,
+        *,
+        poi: str | Parameter | None = None,
+        minimizer: Minimizer = "newton",
+    ) -> None:
         if data is None:
             raise DataError("no data were given; AsimovCalculator needs none")
         self._question = Question(model, data, poi, minimizer)
@@ -54,10 +61,18 @@ class ProfileCalculator:
             flags += ("the data are impossible without signal",)
         elif q0 > 0:
             with np.errstate(all="ignore"):
-                information = question.likelihood.evaluate(null.x, fits.task.datasets, np.zeros(1, dtype=bool)).curvature.diagonal()
-            if signal_only := question.likelihood.names((information[0] == 0) & (fits.task.lower[0] < fits.task.upper[0])):
-                flags += (f"a local significance: it ignores the freedom of {quoted(signal_only)}, which matters only with signal",)
-        return Significance.asymptotic(question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags)
+                information = question.likelihood.evaluate(
+                    null.x, fits.task.datasets, np.zeros(1, dtype=bool)
+                ).curvature.diagonal()
+            if signal_only := question.likelihood.names(
+                (information[0] == 0) & (fits.task.lower[0] < fits.task.upper[0])
+            ):
+                flags += (
+                    f"a local significance: it ignores the freedom of {quoted(signal_only)}, which matters only with signal",
+                )
+        return Significance.asymptotic(
+            question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags
+        )
 
     def scan(self, values: Any = None, *, statistic: str | None = None) -> ProfileScan:
         """A statistic at each of `values`, which by default span three sigma either side of the best fit.
@@ -75,9 +90,20 @@ class ProfileCalculator:
             values = np.linspace(first, last, _SCAN_POINTS)
         points = finite_array(values, "scanned value", item="point", error=ModelError).ravel()
         if statistic is None and (points < lower).any():
-            raise ModelError(f"{points.min():g} is below the bound {lower:g} of {self._question.poi!r}; statistic='t_mu' lifts that bound")
-        q, _ = profile.consistently(lambda: statistic_values(chosen, profile, points, np.zeros(len(points), dtype=int)))
-        return ProfileScan(self._question.poi, points, read_only(q), float(profile.estimates[0]), statistic or "profile likelihood", fits.flags)
+            raise ModelError(
+                f"{points.min():g} is below the bound {lower:g} of {self._question.poi!r}; statistic='t_mu' lifts that bound"
+            )
+        q, _ = profile.consistently(
+            lambda: statistic_values(chosen, profile, points, np.zeros(len(points), dtype=int))
+        )
+        return ProfileScan(
+            self._question.poi,
+            points,
+            read_only(q),
+            float(profile.estimates[0]),
+            statistic or "profile likelihood",
+            fits.flags,
+        )
 
     def interval(self, cl: float = ONE_SIGMA, *, statistic: str | None = None) -> Interval:
         """A two-sided interval.
@@ -90,9 +116,20 @@ class ProfileCalculator:
         chosen, lower = self._statistic(statistic, FOR_INTERVALS)
         fits = question.observed(lower, null=chosen.bounded)
         profile = question.profile(lower, fits, question.background(fits) if chosen.bounded else None)
-        ends = unified_interval(chosen, profile, alpha) if chosen.bounded else profile.likelihood_interval(-ndtri(alpha / 2))
+        ends = (
+            unified_interval(chosen, profile, alpha)
+            if chosen.bounded
+            else profile.likelihood_interval(-ndtri(alpha / 2))
+        )
         method = f"asymptotic {statistic}" if statistic else "profile likelihood"
-        return Interval(question.poi, float(profile.estimates[0]), *ends, cl, method, fits.flags + interval_flags(ends, (lower, np.inf)))
+        return Interval(
+            question.poi,
+            float(profile.estimates[0]),
+            *ends,
+            cl,
+            method,
+            fits.flags + interval_flags(ends, (lower, np.inf)),
+        )
 
     def _statistic(self, name: str | None, allowed: Any) -> tuple[Statistic, float]:
         if name is None:

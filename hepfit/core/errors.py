@@ -1,9 +1,8 @@
 """The exceptions and the warning that hepfit raises."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import Iterable
 
 _NAMES_SHOWN = 8
 
@@ -50,7 +49,9 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
         return f"no {kind} named {name!r}; there are none"
     if len(names) <= _NAMES_SHOWN:
         return f"no {kind} named {name!r}; choose from {quoted(names)}"
-    return f"no {kind} named {name!r}; the closest are {quoted(get_close_matches(str(name), names, cutoff=0))}"
+    return (
+        f"no {kind} named {name!r}; the closest are {quoted(get_close_matches(str(name), names, cutoff=0))}"
+    )
 
 
 def quoted(names: Iterable[str]) -> str:

@@ -84,12 +84,17 @@ def interval_flags(ends: tuple[float, float], bounds: tuple[float, float]) -> tu
     )
 
 
-def fit_flags(at_bound: Sequence[str], undetermined: Sequence[str], at_wall: bool, excluded: Mapping[str, float]) -> tuple[str, ...]:
+def fit_flags(
+    at_bound: Sequence[str], undetermined: Sequence[str], at_wall: bool, excluded: Mapping[str, float]
+) -> tuple[str, ...]:
     """What to say about a converged fit that a result rests on."""
     flags = {
         f"not separately determined by the data: {quoted(undetermined)}": undetermined,
         f"at a bound: {quoted(at_bound)}": at_bound,
         "the fit is at the edge where a density or an expected count reaches zero": at_wall,
     }
-    left_out = (f"{count:g} events of channel {name!r} lie outside the range and were left out" for name, count in excluded.items())
+    left_out = (
+        f"{count:g} events of channel {name!r} lie outside the range and were left out"
+        for name, count in excluded.items()
+    )
     return (*(text for text, applies in flags.items() if applies), *left_out)

@@ -41,7 +41,9 @@ class Parameter(Variable):
     bounds: tuple[float, float]
     fixed: bool
 
-    def __init__(self, name: str, value: float, *, bounds: Bounds = (None, None), fixed: bool = False) -> None:
+    def __init__(
+        self, name: str, value: float, *, bounds: Bounds = (None, None), fixed: bool = False
+    ) -> None:
         what = f"parameter {valid_name(name, 'parameter')!r}"
         value = finite_number(value, f"the value of {what}")
         try:
@@ -90,7 +92,13 @@ class Observable(Variable):
     bins: tuple[float, ...] | None
 
     def __init__(
-        self, name: str, low: float, high: float, *, unit: str = "", bins: int | Sequence[float] | Array | None = None
+        self,
+        name: str,
+        low: float,
+        high: float,
+        *,
+        unit: str = "",
+        bins: int | Sequence[float] | Array | None = None,
     ) -> None:
         with located(f"observable {valid_name(name, 'observable')!r}"):
             low, high = finite_number(low, "the lower end"), finite_number(high, "the upper end")
@@ -134,7 +142,9 @@ def by_name(variables: Iterable[Variable]) -> dict[str, Variable]:
     for variable in variables:
         first = found.setdefault(variable.name, variable)
         if first is not variable and vars(first) != vars(variable):
-            raise ModelError(f"the name {variable.name!r} is declared twice, as {first!r} and as {variable!r}")
+            raise ModelError(
+                f"the name {variable.name!r} is declared twice, as {first!r} and as {variable!r}"
+            )
     return found
 
 

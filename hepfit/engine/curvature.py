@@ -49,7 +49,9 @@ class Curvature:
             return shared  # type: ignore[no-any-return]
         rows, slots, bins, _ = self.cross.shape
         cross, own = self.cross.reshape(rows, slots * bins, size), vectors[:, :, size:]
-        local = np.einsum("rlmb,rvmb->rvlb", self.local, own.reshape(rows, -1, slots, bins)).reshape(own.shape)
+        local = np.einsum("rlmb,rvmb->rvlb", self.local, own.reshape(rows, -1, slots, bins)).reshape(
+            own.shape
+        )
         return np.concatenate([shared + own @ cross, local + vectors[:, :, :size] @ cross.mT], axis=2)
 
 
@@ -62,7 +64,9 @@ class Factor:
         if curvature.cross is None or curvature.local is None:
             reduced, self.ok = curvature.shared.copy(), np.ones(rows, dtype=bool)
         else:
-            reduced = curvature.shared - self._eliminate(curvature.cross, curvature.local, ridge[:, self._size :])
+            reduced = curvature.shared - self._eliminate(
+                curvature.cross, curvature.local, ridge[:, self._size :]
+            )
             self.ok = self._pivots.reshape(rows, -1).min(axis=1) > 0
         diagonal(reduced)[:] += ridge[:, : self._size]
         self._swept: Array | None = None
@@ -86,7 +90,9 @@ class Factor:
             local = local.copy()
             for slot, ratio in enumerate(self._ratios):
                 local[:, :, slot + 1 :] -= ratio[:, None] * local[:, :, slot, None]
-        shared = self._solve_shared(vectors[:, :, : self._size] - local.reshape(rows, -1, slots * bins) @ self._response)
+        shared = self._solve_shared(
+            vectors[:, :, : self._size] - local.reshape(rows, -1, slots * bins) @ self._response
+        )
         local = local / self._pivots[:, None] - (shared @ self._response.mT).reshape(local.shape)
         self._substitute_back(local)
         return np.concatenate([shared, local.reshape(rows, -1, slots * bins)], axis=2)
@@ -109,7 +115,9 @@ class Factor:
         _, slots, bins = self._pivots.shape
         cross = -response @ inverse
         local = -cross @ response.T
-        local.reshape(slots, bins, slots, bins)[:, np.arange(bins), :, np.arange(bins)] += blocks.transpose(2, 0, 1)
+        local.reshape(slots, bins, slots, bins)[:, np.arange(bins), :, np.arange(bins)] += blocks.transpose(
+            2, 0, 1
+        )
         return np.block([[inverse, cross.T], [cross, local]])
 
     def _eliminate(self, cross: Array, local: Array, ridge: Array) -> Array:

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Call, Constant, Expression, Operand, Operation, Variable, as_expression, walk
+from hepfit.core.expression import (
+    Call,
+    Constant,
+    Expression,
+    Operand,
+    Operation,
+    Variable,
+    as_expression,
+    walk,
+)
 from hepfit.core.kernels import kernel
 
 _LARGEST_EXPANDED_POWER = 4
@@ -28,8 +37,12 @@ class Node(Call):
     varies: bool
     pointwise: bool
 
-    def __init__(self, index: int, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool):
-        vars(self).update(index=index, op=op, operands=operands, value=value, varies=varies, pointwise=pointwise)
+    def __init__(
+        self, index: int, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool
+    ):
+        vars(self).update(
+            index=index, op=op, operands=operands, value=value, varies=varies, pointwise=pointwise
+        )
 
     @property
     def arguments(self) -> tuple[Node, ...]:
@@ -48,7 +61,10 @@ class Graph:
     """
 
     def __init__(
-        self, parameters: Sequence[str], columns: Sequence[str] = (), constants: Mapping[str, float] | None = None
+        self,
+        parameters: Sequence[str],
+        columns: Sequence[str] = (),
+        constants: Mapping[str, float] | None = None,
     ) -> None:
         self.nodes: list[Node] = []
         self._known: dict[Any, Node] = {}
@@ -168,7 +184,9 @@ class Graph:
         varies, pointwise = any(o.varies for o in operands), any(o.pointwise for o in operands)
         return self._new(key, op, operands, None, varies, pointwise)
 
-    def _new(self, key: Any, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool) -> Node:
+    def _new(
+        self, key: Any, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool
+    ) -> Node:
         if key not in self._known:
             self._known[key] = Node(len(self.nodes), op, operands, value, varies, pointwise)
             self.nodes.append(self._known[key])
@@ -182,6 +200,8 @@ def merged(first: Monomial, second: Monomial) -> Monomial:
 
 def frontier(outputs: Sequence[Node], inside: Any) -> list[Node]:
     """The nodes that are not `inside` but feed, or are, those `outputs` depend on from inside."""
-    interior: list[Expression] = [o for node in walk(outputs, done=lambda n: not inside(n)) for o in node.operands]
+    interior: list[Expression] = [
+        o for node in walk(outputs, done=lambda n: not inside(n)) for o in node.operands
+    ]
     found: dict[int, Any] = {id(node): node for node in (*outputs, *interior) if not inside(node)}
     return [node for node in found.values() if node.value is None]

@@ -18,7 +18,9 @@ _MOST_ROUNDS = 20
 _SCATTERED_TRIALS = 64
 
 
-def minimize(objective: Objective, task: Task, *, warm: bool | Array = False, minimizer: Minimizer = "newton") -> Minimum:
+def minimize(
+    objective: Objective, task: Task, *, warm: bool | Array = False, minimizer: Minimizer = "newton"
+) -> Minimum:
     """The lowest minimum found for each row of `task`. Rows that are `warm` start close to theirs."""
     if minimizer not in get_args(Minimizer):
         raise ModelError(unknown("minimizer", minimizer, get_args(Minimizer)))
@@ -26,7 +28,9 @@ def minimize(objective: Objective, task: Task, *, warm: bool | Array = False, mi
     if len(task) > size:
         blocks = [slice(first, first + size) for first in range(0, len(task), size)]
         warm = np.broadcast_to(warm, len(task))
-        return Minimum.concatenate([minimize(objective, task.take(b), warm=warm[b], minimizer=minimizer) for b in blocks])
+        return Minimum.concatenate(
+            [minimize(objective, task.take(b), warm=warm[b], minimizer=minimizer) for b in blocks]
+        )
     with np.errstate(all="ignore"):
         if minimizer == "minuit":
             return _by_minuit(objective, task)
@@ -69,7 +73,9 @@ def _across_kinks(objective: Objective, task: Task, warm: bool | Array, stiffnes
         return sided.starting(x)
 
     rows = np.arange(len(task))
-    found = descend(objective, on_sides(rows, task.start, task.start[:, kinks] >= 0), warm=warm, stiffness=stiffness)
+    found = descend(
+        objective, on_sides(rows, task.start, task.start[:, kinks] >= 0), warm=warm, stiffness=stiffness
+    )
     for _ in range(_MOST_ROUNDS):
         cornered = straddles[rows] & (abs(found.x[rows][:, kinks]) <= _BESIDE_KINK)
         rows, cornered = rows[cornered.any(axis=1)], cornered[cornered.any(axis=1)]
@@ -90,7 +96,9 @@ def _retry(objective: Objective, task: Task, found: Minimum) -> None:
         if attempt == "usual":
             start = np.broadcast_to(objective.start, failed.start.shape)
         elif attempt == "scattered":
-            start = np.array([_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))])
+            start = np.array(
+                [_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))]
+            )
         else:
             start, calls = migrad(objective, failed.starting(found.x[rows]))
             found.evaluations[rows] += calls
@@ -119,7 +127,9 @@ def _search_lower(objective: Objective, task: Task, found: Minimum) -> None:
         if not len(owners):
             return
         rows = rows[owners]
-        blocks = [slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)]
+        blocks = [
+            slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)
+        ]
         others = [_local_minimum(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
         rows = found.improve(rows, Minimum.concatenate(others))
         if not found.converged[rows].all():
@@ -130,7 +140,10 @@ def _by_minuit(objective: Objective, task: Task) -> Minimum:
     """MIGRAD's answer, judged by the same test of gradient and curvature as Newton's."""
     x, calls = migrad(objective, task)
     stiffness = SOFT
-    while stiffness < 1e5 and (objective.value(x, task.datasets, 0.0) != objective.value(x, task.datasets, 1.0)).any():
+    while (
+        stiffness < 1e5
+        and (objective.value(x, task.datasets, 0.0) != objective.value(x, task.datasets, 1.0)).any()
+    ):
         stiffness *= 100
         x, more = migrad(objective, task.starting(x), stiffness)
         calls += more

@@ -14,6 +14,7 @@ TOLERANCE = 1e-7
 _MOST_EVALUATIONS = 200
 _UNDAMPED = 2e-10
 _NEAR = 2.0
+_GROWTH = 3
 _ALL = slice(None)
 
 
@@ -34,7 +35,9 @@ def descend(
     descent = _Descent(task, warm, tolerance)
     live: Selector = _ALL
     for iteration in range(limit):
-        trial = np.minimum(np.maximum(descent.x[live] + descent.move[live], task.lower[live]), task.upper[live])
+        trial = np.minimum(
+            np.maximum(descent.x[live] + descent.move[live], task.lower[live]), task.upper[live]
+        )
         point = objective.evaluate(trial, task.datasets[live], descent.exact[live], stiffness)
         descent.advance(live, trial, point, iteration)
         remaining = np.count_nonzero(descent.running)
@@ -56,7 +59,9 @@ class _Descent:
         ).repeat(rows, axis=1)
         converged, at_wall, self.exact, self.running = np.zeros((4, rows), dtype=bool)
         self.exact[:], self.running[:] = warm, True
-        self.result = Minimum(self.x, self.value, np.zeros(task.start.shape), converged, at_wall, np.zeros(rows, int))
+        self.result = Minimum(
+            self.x, self.value, np.zeros(task.start.shape), converged, at_wall, np.zeros(rows, int)
+        )
 
     def advance(self, rows: Any, trial: Array, point: Point, iteration: int) -> None:
         self.result.evaluations[rows] = iteration + 1
@@ -69,13 +74,17 @@ class _Descent:
             if not accepted.any():
                 return
             violation = None if point.violation is None else point.violation[accepted]
-            point = Point(point.value[accepted], point.gradient[accepted], point.curvature.take(accepted), violation)
+            point = Point(
+                point.value[accepted], point.gradient[accepted], point.curvature.take(accepted), violation
+            )
             rows, trial, gain, slope = rows[accepted], trial[accepted], gain[accepted], slope[accepted]
         self._step_from(rows, trial, point, gain / -slope if iteration else None, iteration)
 
     def _back_off(self, rows: Array, gain: Array) -> None:
         slope = self.slope[rows]
-        shrink = np.clip(np.where(np.isfinite(gain) & (slope < 0), 0.5 * slope / (slope + gain), 0.3), 0.1, 0.5)
+        shrink = np.clip(
+            np.where(np.isfinite(gain) & (slope < 0), 0.5 * slope / (slope + gain), 0.3), 0.1, 0.5
+        )
         self.move[rows] *= shrink[:, None]
         self.slope[rows] *= shrink
         self.length[rows] *= shrink
@@ -92,6 +101,7 @@ class _Descent:
         self.x[rows], self.value[rows], self.result.gradient[rows] = x, point.value, point.gradient
         self.result.at_wall[rows] = False if point.violation is None else point.violation > 0
         self.move[rows], self.slope[rows], self.damping[rows] = step.move, slope, step.damping
+        slope = slope / self.reach[rows]
 
         stationary = ~(slope < -2 * self.tolerance) & exact
         if stationary.any():
@@ -107,11 +117,12 @@ class _Descent:
             self.damping[rows] = np.where(length < 0.1, np.maximum(10 * damping, 1e-4), eased)
         # A step that gains nearly its linear estimate met far less curvature than the matrix claimed.
         timid = (efficiency > 0.85) & (length == 1) & (self.slope[rows] < -1e-3)
+        reach = self.reach[rows] * length
         self.length[rows] = 1
-        if not timid.any():
+        if not timid.any() and reach.min() >= 1:
             self.reach[rows] = 1
             return gradient
-        self.reach[rows] = reach = np.where(timid, 3 * self.reach[rows], 1)
+        self.reach[rows] = reach = np.where(timid, _GROWTH * reach, np.clip(_GROWTH * reach, 0.05, 1))
         return gradient * reach[:, None]  # type: ignore[no-any-return]
 
     def _settle(self, rows: Array, point: Point, chosen: Array, below: Array, above: Array) -> None:
@@ -122,15 +133,21 @@ class _Descent:
             problem = (point.curvature.take(source), point.gradient[source], below[source], above[source])
             step = newton_step(*problem, np.full(len(some), LEAST_DAMPING))
             self.move[some], self.slope[some], self.damping[some] = step.move, step.slope, step.damping
+            self.reach[some] = 1
             saddle = (step.damping > 1e-3) & (step.slope > -2 * self.tolerance)
             if saddle.any():
                 self.move[some[saddle]] = escape_saddle(*problem, step.damping)[saddle]
                 self.slope[some[saddle]] = -1e-5
-            rows = rows[~(self.slope[rows] < -2 * self.tolerance) & (self.damping[rows] <= _UNDAMPED) | np.isnan(self.slope[rows])]
+            rows = rows[
+                ~(self.slope[rows] < -2 * self.tolerance) & (self.damping[rows] <= _UNDAMPED)
+                | np.isnan(self.slope[rows])
+            ]
         self.running[rows] = False
         rows = rows[np.isfinite(self.slope[rows])]
         self.result.converged[rows] = True
-        self.x[rows] = np.minimum(np.maximum(self.x[rows] + self.move[rows], self.task.lower[rows]), self.task.upper[rows])
-        self.value[rows] += 0.5 * self.slope[rows]
+        self.x[rows] = np.minimum(
+            np.maximum(self.x[rows] + self.move[rows], self.task.lower[rows]), self.task.upper[rows]
+        )
+        self.value[rows] += self.slope[rows] * (1 - 0.5 * self.reach[rows])
         if len(self.x) == 1 and len(rows):
             self.result.curvature = point.curvature

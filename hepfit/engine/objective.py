@@ -83,7 +83,9 @@ class Task:
 
     def starting(self, start: Array) -> Task:
         """The same fits from elsewhere."""
-        return Task(np.minimum(np.maximum(start, self.lower), self.upper), self.lower, self.upper, self.datasets)
+        return Task(
+            np.minimum(np.maximum(start, self.lower), self.upper), self.lower, self.upper, self.datasets
+        )
 
     def fixing(self, position: int | Array, values: Array | float) -> Task:
         """The same fits with a parameter held at `values`, whatever its bounds."""
@@ -121,7 +123,11 @@ class Minimum:
     def replace(self, rows: Array, other: Minimum, source: Selector = slice(None)) -> None:
         """Overwrite `rows` with the fits of `other`."""
         if len(rows):
-            self.x[rows], self.value[rows], self.gradient[rows] = other.x[source], other.value[source], other.gradient[source]
+            self.x[rows], self.value[rows], self.gradient[rows] = (
+                other.x[source],
+                other.value[source],
+                other.gradient[source],
+            )
             self.converged[rows], self.at_wall[rows] = other.converged[source], other.at_wall[source]
             self.curvature = other.curvature if len(self.x) == 1 else None
 

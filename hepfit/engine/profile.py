@@ -29,7 +29,15 @@ class Profile:
     """
 
     def __init__(
-        self, objective: Objective, task: Task, best_x: Array, best_value: Array, position: int, name: str, minimizer: Minimizer, inflation: float = 1.0,
+        self,
+        objective: Objective,
+        task: Task,
+        best_x: Array,
+        best_value: Array,
+        position: int,
+        name: str,
+        minimizer: Minimizer,
+        inflation: float = 1.0,
     ) -> None:
         self.objective, self.task, self.position = objective, task, position
         self.best_x, self.best_value = best_x.copy(), best_value.copy()
@@ -51,7 +59,9 @@ class Profile:
         reach = np.minimum(np.maximum(offset, -_TRUSTED_SIGMAS * sigma), _TRUSTED_SIGMAS * sigma)
         start = self._known[nearest] + self._slopes[nearest] * reach[:, None]
         task = self.task.take(datasets).starting(start).fixing(self.position, values)
-        found = minimize(self.objective, task, warm=abs(offset) < _WARM_SIGMAS * sigma, minimizer=self._minimizer)
+        found = minimize(
+            self.objective, task, warm=abs(offset) < _WARM_SIGMAS * sigma, minimizer=self._minimizer
+        )
         if not found.converged.all():
             if (failed := ~found.converged & np.isfinite(found.value)).any():
                 raise FitError(f"the fit with {self._name!r} fixed at {values[failed][0]:g} did not converge")
@@ -64,7 +74,9 @@ class Profile:
         """Twice the rise of the profile above its minimum, and the slope of that."""
         found = self.fit(values, datasets)
         scale = 2 / self.inflation
-        return scale * np.maximum(found.value - self.best_value[datasets], 0), scale * found.gradient[:, self.position]
+        return scale * np.maximum(found.value - self.best_value[datasets], 0), scale * found.gradient[
+            :, self.position
+        ]
 
     def consistently(self, compute: Callable[[], T]) -> T:
         """The result of `compute`, repeated if a lower free minimum turned up on the way."""
@@ -133,12 +145,16 @@ class Profile:
         lower = found.value < self.best_value[datasets] - CLEARLY_LOWER
         if not lower.any():
             return
-        lower &= (values >= self.task.lower[datasets, self.position]) & (values <= self.task.upper[datasets, self.position])
+        lower &= (values >= self.task.lower[datasets, self.position]) & (
+            values <= self.task.upper[datasets, self.position]
+        )
         for dataset in np.unique(datasets[lower]):
             row = np.argmin(np.where(lower & (datasets == dataset), found.value, np.inf))
             task = self.task.take(np.array([dataset])).starting(found.x[row])
             again = minimize(self.objective, task, minimizer=self._minimizer)
             if not again.converged[0]:
-                raise FitError(f"a lower minimum lies near {self._name} = {values[row]:g}, and its fit did not converge")
+                raise FitError(
+                    f"a lower minimum lies near {self._name} = {values[row]:g}, and its fit did not converge"
+                )
             self.best_x[dataset], self.best_value[dataset] = again.x[0], again.value[0]
             self.revisions += 1

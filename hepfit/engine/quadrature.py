@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import legendre
 
-from hepfit.core.expression import Call, Constant, Expression, Operand, Primitive, Variable, apply, as_expression, walk
+from hepfit.core.expression import (
+    Call,
+    Constant,
+    Expression,
+    Operand,
+    Primitive,
+    Variable,
+    apply,
+    as_expression,
+    walk,
+)
 from hepfit.core.typing import Array
 from hepfit.engine.derivatives import Differentiator
 from hepfit.engine.graph import Graph
@@ -95,7 +105,9 @@ class Integrand(Primitive):
         """Register the derivative by the operands `order`, and say whether it is other than zero."""
         if order not in self._derivatives:
             self.differentiable(order[:-1])
-            self._derivatives[order] = self._differentiator.derivative(self._derivatives[order[:-1]], order[-1])
+            self._derivatives[order] = self._differentiator.derivative(
+                self._derivatives[order[:-1]], order[-1]
+            )
             self._derivative_programs.pop(len(order), None)
         return self._derivatives[order] is not self._graph.zero
 
@@ -114,7 +126,9 @@ class Integrand(Primitive):
     def __call__(self, *values: Any) -> Mesh:
         shape = np.broadcast_shapes(*map(np.shape, values))
         low, high = (np.broadcast_to(limit, shape).reshape(-1, 1) for limit in values[:2])
-        operands = [np.broadcast_to(v, shape).reshape(-1, 1) if np.ndim(v) else np.float64(v) for v in values[2:]]
+        operands = [
+            np.broadcast_to(v, shape).reshape(-1, 1) if np.ndim(v) else np.float64(v) for v in values[2:]
+        ]
         cuts = np.sort(np.hstack([low + (high - low) * self._pieces, np.clip(self._breaks, low, high)]))
         owner, left, width = _panels(np.arange(len(low)), cuts)
         finished, size = [], np.zeros(len(low))
@@ -128,7 +142,11 @@ class Integrand(Primitive):
             content = width * (abs(samples[:, 1:-1]) @ _WEIGHTS) / 2
             error = width * abs(samples @ _RESIDUALS).max(axis=1)
             scale = (size + np.bincount(owner, content, len(low)))[owner] + 1e-290
-            crossing = _first_crossing(features, x.shape) if depth < _DEEPEST_ROOT_SEARCH else np.full(len(x), np.nan)
+            crossing = (
+                _first_crossing(features, x.shape)
+                if depth < _DEEPEST_ROOT_SEARCH
+                else np.full(len(x), np.nan)
+            )
             # Far from zero, the rounding of x itself is the noise that no refinement removes.
             noise = content * np.minimum(4 * margin / width, _TOLERANCE_AT_RESOLUTION)
             split = (error > _TOLERANCE * scale + noise) | (crossing == crossing)
@@ -143,7 +161,9 @@ class Integrand(Primitive):
             size += np.bincount(owner[~split], content[~split], len(low))
             fractions = np.tile(np.linspace(0, 1, 5), (int(split.sum()), 1))
             fractions[:, 2] = np.nan_to_num(crossing[split], nan=0.5)
-            owner, left, width = _panels(owner[split], left[split, None] + width[split, None] * np.sort(fractions))
+            owner, left, width = _panels(
+                owner[split], left[split, None] + width[split, None] * np.sort(fractions)
+            )
         owner, left, width, kept = map(np.concatenate, zip(*finished, strict=True))
         mesh = Mesh(shape, operands, owner, left, width, kept)
         mesh.integrals[()] = mesh.integrate(kept)

@@ -15,7 +15,10 @@ _FARTHEST = 1e9
 
 
 def find_crossings(
-    function: Callable[[Array, Array], tuple[Array, Array]], guess: Array, limit: Array | float = np.inf, nearest: float = 0
+    function: Callable[[Array, Array], tuple[Array, Array]],
+    guess: Array,
+    limit: Array | float = np.inf,
+    nearest: float = 0,
 ) -> Array:
     """The distances at which several functions, negative at distance zero, become positive.
 

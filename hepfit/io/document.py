@@ -22,7 +22,9 @@ def member(parent: Any, key: str, kind: type | None = None) -> Any:
 def numbers(parent: Any, key: str) -> list[Any]:
     """A flat list under `key`; what uses it checks that its entries are numbers."""
     values = member(parent, key, list)
-    if not {float, int}.issuperset(map(type, values)) and any(isinstance(value, list | bool) for value in values):
+    if not {float, int}.issuperset(map(type, values)) and any(
+        isinstance(value, list | bool) for value in values
+    ):
         raise FormatError(f"{key!r} must be a flat list of numbers, not {_brief(values)}")
     return values  # type: ignore[no-any-return]
 

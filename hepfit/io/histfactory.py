@@ -12,7 +12,16 @@ from hepfit.model.channel import Channel, Sample
 from hepfit.model.constraints import Constraint, GaussianConstraint, PoissonConstraint
 from hepfit.model.inputs import match_data
 from hepfit.model.model import Model
-from hepfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
+from hepfit.model.modifiers import (
+    HistoSys,
+    Lumi,
+    Modifier,
+    NormFactor,
+    NormSys,
+    ShapeFactor,
+    ShapeSys,
+    StatError,
+)
 
 _TYPES = ("histosys", "lumi", "normfactor", "normsys", "shapefactor", "shapesys", "staterror")
 _SETTINGS = ("name", "inits", "bounds", "fixed", "auxdata", "sigmas", "factors")
@@ -23,10 +32,14 @@ class HistFactoryDocument:
 
     def __init__(self, document: Any) -> None:
         if isinstance(document, list) or (isinstance(document, dict) and "patches" in document):
-            raise FormatError("this is a patch or a patchset, not a workspace; apply it to the workspace that it belongs to")
+            raise FormatError(
+                "this is a patch or a patchset, not a workspace; apply it to the workspace that it belongs to"
+            )
         specs = _by_name(member(document, "channels", list), "channel")
         if member(document, "version") != "1.0.0":
-            raise FormatError(f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'")
+            raise FormatError(
+                f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'"
+            )
         only(document, ("channels", "observations", "measurements", "version"))
         self.measurements = _by_name(member(document, "measurements", list), "measurement")
         if not specs or not self.measurements:
@@ -37,7 +50,9 @@ class HistFactoryDocument:
         counts = {}
         for name in specs.keys() & observations.keys():
             with located(f"channel {name!r}"):
-                counts[name] = Histogram(finite_array(numbers(observations[name], "data"), "observed count", negative=False))
+                counts[name] = Histogram(
+                    finite_array(numbers(observations[name], "data"), "observed count", negative=False)
+                )
         self.data, _ = match_data(channels, Dataset(counts))
 
     def poi(self, measurement: str) -> str | None:
@@ -52,7 +67,10 @@ class HistFactoryDocument:
             config = member(self.measurements[measurement], "config", dict)
             settings = _by_name(member(config, "parameters", list), "parameter")
             samples = (sample for channel in model.channels.values() for sample in channel.samples)
-            if any(isinstance(m, Lumi) for s in samples for m in s.modifiers) and not {"auxdata", "sigmas"} <= settings.get("lumi", {}).keys():
+            if (
+                any(isinstance(m, Lumi) for s in samples for m in s.modifiers)
+                and not {"auxdata", "sigmas"} <= settings.get("lumi", {}).keys()
+            ):
                 raise FormatError("a lumi modifier needs settings for 'lumi' with 'auxdata' and 'sigmas'")
             for name, spec in settings.items():
                 # Published files keep settings for parameters that pruning has removed.
@@ -78,7 +96,10 @@ def _channel(name: str, spec: Any) -> Channel:
         for sample_name, sample in _by_name(member(spec, "samples", list), "sample").items():
             with located(f"sample {sample_name!r}"):
                 only(sample, ("name", "data", "modifiers"))
-                nominal, modifiers = numbers(sample, "data"), [_modifier(m) for m in member(sample, "modifiers", list)]
+                nominal, modifiers = (
+                    numbers(sample, "data"),
+                    [_modifier(m) for m in member(sample, "modifiers", list)],
+                )
             samples.append(Sample(sample_name, nominal, *modifiers))
     return Channel(name, samples)
 
@@ -99,7 +120,9 @@ def _modifier(spec: Any) -> Modifier:
         elif kind in ("shapesys", "staterror"):
             errors = numbers(spec, "data")
         elif spec.get("data") is not None or (kind == "lumi" and name != "lumi"):
-            raise FormatError(f"a {kind} takes null as its data" + ", and must be named 'lumi'" * (kind == "lumi"))
+            raise FormatError(
+                f"a {kind} takes null as its data" + ", and must be named 'lumi'" * (kind == "lumi")
+            )
     match kind:
         case "normsys":
             return NormSys(name, *variations)
@@ -116,7 +139,11 @@ def _modifier(spec: Any) -> Modifier:
 
 
 def _apply_settings(
-    model: Model, members: Sequence[str], spec: Mapping[str, Any], parameters: list[Parameter], constraints: list[Constraint]
+    model: Model,
+    members: Sequence[str],
+    spec: Mapping[str, Any],
+    parameters: list[Parameter],
+    constraints: list[Constraint],
 ) -> None:
     only(spec, _SETTINGS)
     lists = {key: member(spec, key, list) for key in spec if key not in ("name", "fixed")}
@@ -126,11 +153,17 @@ def _apply_settings(
     fixed = "fixed" in spec and member(spec, "fixed", bool)
     for index, name in enumerate(members):
         given, default = {key: values[index] for key, values in lists.items()}, model.parameters[name]
-        parameter = Parameter(name, given.get("inits", default.value), bounds=given.get("bounds", default.bounds), fixed=True)
+        parameter = Parameter(
+            name, given.get("inits", default.value), bounds=given.get("bounds", default.bounds), fixed=True
+        )
         if "inits" not in given and not fixed:
-            parameter = parameter.replace(value=min(max(parameter.value, parameter.bounds[0]), parameter.bounds[1]))
+            parameter = parameter.replace(
+                value=min(max(parameter.value, parameter.bounds[0]), parameter.bounds[1])
+            )
         # A bin without an uncertainty stays fixed, unless it is given one here.
-        parameters.append(parameter.replace(fixed=fixed or (default.fixed and not given.keys() & {"sigmas", "factors"})))
+        parameters.append(
+            parameter.replace(fixed=fixed or (default.fixed and not given.keys() & {"sigmas", "factors"}))
+        )
         if measured := given.keys() & {"auxdata", "sigmas", "factors"}:
             own = model.constraints.get(name)
             if own is None or ("factors" if own.family == "normal" else "sigmas") in measured:

@@ -20,7 +20,11 @@ _MOST_COPIED_BYTES = 2**26
 def apply_patch(document: Any, patch: Any) -> Any:
     """A copy of `document` with `patch` applied."""
     if not isinstance(patch, list):
-        hint = "; this is a patchset, so name one of its signals" if isinstance(patch, dict) and "patches" in patch else ""
+        hint = (
+            "; this is a patchset, so name one of its signals"
+            if isinstance(patch, dict) and "patches" in patch
+            else ""
+        )
         raise FormatError(f"a patch must be a list of operations{hint}")
     document, patch = json.loads(json.dumps([document, patch]))
     copied = 0
@@ -29,12 +33,23 @@ def apply_patch(document: Any, patch: Any) -> Any:
             kind, path = member(operation, "op", str), member(operation, "path", str)
             try:
                 if kind == "copy":
-                    copied += len(json.dumps(jsonpointer.resolve_pointer(document, member(operation, "from", str))))
+                    copied += len(
+                        json.dumps(jsonpointer.resolve_pointer(document, member(operation, "from", str)))
+                    )
                     if copied > _MOST_COPIED_BYTES:
-                        raise FormatError(f"the patch copies more than the limit of {_MOST_COPIED_BYTES >> 20} MiB")
+                        raise FormatError(
+                            f"the patch copies more than the limit of {_MOST_COPIED_BYTES >> 20} MiB"
+                        )
                 document = jsonpatch.apply_patch(document, [operation], in_place=True)
-            except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, RecursionError) as error:
-                raise FormatError(f"cannot {kind} at {path!r}: {str(error).split(' in {')[0][:150]}") from None
+            except (
+                jsonpatch.JsonPatchException,
+                jsonpointer.JsonPointerException,
+                TypeError,
+                RecursionError,
+            ) as error:
+                raise FormatError(
+                    f"cannot {kind} at {path!r}: {str(error).split(' in {')[0][:150]}"
+                ) from None
     return document
 
 
@@ -58,8 +73,13 @@ class PatchSet(Mapping[str, list[Any]]):
             self._digests = member(metadata, "digests", dict)
             names = [member(member(patch, "metadata", dict), "name", str) for patch in patches]
             require_unique(names, "signal")
-            self.points = {name: tuple(member(p["metadata"], "values", list)) for name, p in zip(names, patches, strict=True)}
-            self._patches = {name: member(patch, "patch", list) for name, patch in zip(names, patches, strict=True)}
+            self.points = {
+                name: tuple(member(p["metadata"], "values", list))
+                for name, p in zip(names, patches, strict=True)
+            }
+            self._patches = {
+                name: member(patch, "patch", list) for name, patch in zip(names, patches, strict=True)
+            }
 
     def __getitem__(self, signal: str) -> list[Any]:
         return self._patches[signal]  # type: ignore[no-any-return]
@@ -75,11 +95,15 @@ class PatchSet(Mapping[str, list[Any]]):
         with located(self.source):
             if signal not in self:
                 raise FormatError(unknown("signal", signal, self))
-            canonical = json.dumps(document, sort_keys=True, ensure_ascii=False).encode(errors="surrogatepass")
+            canonical = json.dumps(document, sort_keys=True, ensure_ascii=False).encode(
+                errors="surrogatepass"
+            )
             for algorithm, digest in self._digests.items():
                 if algorithm not in ("md5", "sha256"):
                     raise FormatError(unknown("digest", algorithm, ("md5", "sha256")))
                 if hashlib.new(algorithm, canonical, usedforsecurity=False).hexdigest() != digest:
-                    raise FormatError(f"the patchset was made for another workspace: the {algorithm} digests differ")
+                    raise FormatError(
+                        f"the patchset was made for another workspace: the {algorithm} digests differ"
+                    )
             with located(f"signal {signal!r}"):
                 return apply_patch(document, self[signal])

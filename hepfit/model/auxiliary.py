@@ -27,7 +27,11 @@ class _Group:
     expansion: ScalarExpansion | None
 
     def means(self, x: Array) -> Array:
-        return x[:, self.selector] if self.expansion is None else self.expansion.values(self.expansion.table(x, 0))
+        return (
+            x[:, self.selector]
+            if self.expansion is None
+            else self.expansion.values(self.expansion.table(x, 0))
+        )
 
     def terms(self, means: Array, measured: Array, exact: Array | None, stiffness: float) -> PoissonTerms:
         """The value, and derivatives by the means."""
@@ -36,7 +40,9 @@ class _Group:
             slope = residual * weight
             return PoissonTerms(0.5 * np.vecdot(residual, slope), slope, weight, None)
         terms = poisson_terms(means * self.scale, measured[:, self.columns], exact, stiffness)
-        return PoissonTerms(terms.value, terms.slope * self.scale, terms.weight * self.scale**2, terms.violation)
+        return PoissonTerms(
+            terms.value, terms.slope * self.scale, terms.weight * self.scale**2, terms.violation
+        )
 
 
 class AuxiliaryTerm:
@@ -49,22 +55,39 @@ class AuxiliaryTerm:
             sorted_in.setdefault((constraint.family == "normal", direct), []).append(constraint)
         self.constraints: list[Constraint] = []
         self._groups = []
-        self.constrained, self.precision, self.column = np.zeros(size, dtype=bool), np.zeros(size), np.zeros(size, dtype=int)
+        self.constrained, self.precision, self.column = (
+            np.zeros(size, dtype=bool),
+            np.zeros(size),
+            np.zeros(size, dtype=int),
+        )
         for (normal, direct), members in sorted_in.items():
             if direct:
                 members.sort(key=lambda constraint: scope.positions[constraint.name])
-            expansion = None if direct else ScalarExpansion([constraint.mean for constraint in members], scope)
-            positions = np.array([scope.positions[c.name] for c in members]) if expansion is None else expansion.positions
+            expansion = (
+                None if direct else ScalarExpansion([constraint.mean for constraint in members], scope)
+            )
+            positions = (
+                np.array([scope.positions[c.name] for c in members])
+                if expansion is None
+                else expansion.positions
+            )
             columns = slice(len(self.constraints), len(self.constraints) + len(members))
             scale = np.array([constraint.scale for constraint in members])
             self._groups.append(_Group(normal, columns, scale, as_selector(positions), expansion))
             self.constraints += members
             self.constrained[positions] = direct or self.constrained[positions]
             if normal and direct:
-                self.precision[positions], self.column[positions] = scale**-2, np.arange(columns.start, columns.stop)
+                self.precision[positions], self.column[positions] = (
+                    scale**-2,
+                    np.arange(columns.start, columns.stop),
+                )
         self._columns = {constraint.name: column for column, constraint in enumerate(self.constraints)}
-        self._stated = np.array([[constraint.measured(constraint.observed) for constraint in self.constraints]])
-        self._informative = np.array([bool(scope.varying([constraint.mean])) for constraint in self.constraints], dtype=bool)
+        self._stated = np.array(
+            [[constraint.measured(constraint.observed) for constraint in self.constraints]]
+        )
+        self._informative = np.array(
+            [bool(scope.varying([constraint.mean])) for constraint in self.constraints], dtype=bool
+        )
 
     def measured(self, observed: Mapping[str, float]) -> Array:
         """The row for a data set's auxiliary measurements."""
@@ -81,7 +104,8 @@ class AuxiliaryTerm:
     def constant(self, row: Array) -> float:
         """What must be added to the term to make it the normalised negative log-likelihood."""
         return sum(
-            float(np.log(np.sqrt(2 * np.pi) * g.scale).sum()) if g.normal else saturated(row[g.columns]) for g in self._groups
+            float(np.log(np.sqrt(2 * np.pi) * g.scale).sum()) if g.normal else saturated(row[g.columns])
+            for g in self._groups
         )
 
     def expected(self, x: Array) -> Array:
@@ -95,12 +119,16 @@ class AuxiliaryTerm:
         drawn = np.empty(expected.shape)
         for group in self._groups:
             means = expected[:, group.columns]
-            drawn[:, group.columns] = rng.normal(means, group.scale) if group.normal else random_counts(means, rng)
+            drawn[:, group.columns] = (
+                rng.normal(means, group.scale) if group.normal else random_counts(means, rng)
+            )
         return np.where(self._informative, drawn, expected)
 
     def value(self, x: Array, measured: Array, stiffness: float) -> Array | float:
         """The term alone."""
-        return sum((group.terms(group.means(x), measured, None, stiffness).value for group in self._groups), 0.0)
+        return sum(
+            (group.terms(group.means(x), measured, None, stiffness).value for group in self._groups), 0.0
+        )
 
     def add(self, point: Point, x: Array, measured: Array, exact: Array, stiffness: float) -> None:
         """Add the term and its derivatives to `point`."""
@@ -113,7 +141,10 @@ class AuxiliaryTerm:
                 point.gradient[:, group.selector] += terms.slope
             else:
                 table = expansion.table(x, 2)
-                terms, slopes = group.terms(expansion.values(table), measured, exact, stiffness), expansion.jacobian(table)
+                terms, slopes = (
+                    group.terms(expansion.values(table), measured, exact, stiffness),
+                    expansion.jacobian(table),
+                )
                 point.gradient[:, group.selector] += np.vecdot(slopes, terms.slope[:, None])
                 curvature.shared[square(group.selector)] += (slopes * terms.weight[..., None, :]) @ slopes.mT
                 expansion.add_second(curvature.shared, table, terms.slope * exact[:, None])
@@ -125,4 +156,6 @@ class AuxiliaryTerm:
             diagonal(curvature.shared)[:] += own[:, :shared]
             if curvature.local is not None:
                 rows, slots, _, bins = curvature.local.shape
-                curvature.local.reshape(rows, slots * slots, bins)[:, :: slots + 1] += own[:, shared:].reshape(rows, slots, bins)
+                curvature.local.reshape(rows, slots * slots, bins)[:, :: slots + 1] += own[
+                    :, shared:
+                ].reshape(rows, slots, bins)

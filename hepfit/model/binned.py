@@ -48,8 +48,12 @@ class BinnedTerm:
         for plan in plans:
             if plan.components:
                 box, bins = plan.box, layout.bin_ranges[plan.channel.name]
-                expansion = PointwiseExpansion(total(c.weight * c.shape.marginal(box) for c in plan.components), scope)
-                self._formulae.append(_Formula(bins, plan.channel.extended, expansion, expansion.fixed_columns([])))
+                expansion = PointwiseExpansion(
+                    total(c.weight * c.shape.marginal(box) for c in plan.components), scope
+                )
+                self._formulae.append(
+                    _Formula(bins, plan.channel.extended, expansion, expansion.fixed_columns([]))
+                )
                 self.always_empty[bins] = False
         self._padding = layout.padding.astype(float)
         copies = np.flatnonzero(layout.slot_sources < layout.shared)
@@ -84,12 +88,18 @@ class BinnedTerm:
         """Half the deviance."""
         return poisson_terms(self.predict(x, counts).expected, counts, None, stiffness).value
 
-    def evaluate(self, x: Array, counts: Array, exact: Array, stiffness: float, variances: Array | None = None) -> Point:
+    def evaluate(
+        self, x: Array, counts: Array, exact: Array, stiffness: float, variances: Array | None = None
+    ) -> Point:
         """Half the deviance with its derivatives. Given `variances`, the matrix is the variance of the gradient."""
         rows, second_order = len(x), bool(exact.any())
         prediction = self.predict(x, counts, 1 + second_order)
         terms = poisson_terms(prediction.expected, counts, exact, stiffness)
-        weight = terms.weight if variances is None else np.where(np.isnan(variances), terms.weight, variances * terms.weight**2)
+        weight = (
+            terms.weight
+            if variances is None
+            else np.where(np.isnan(variances), terms.weight, variances * terms.weight**2)
+        )
         derivatives = self.jacobian(prediction)
         jacobian = derivatives[:, 0]
         weighted = jacobian * weight[:, :, None]
@@ -99,7 +109,9 @@ class BinnedTerm:
         if residual is not None:
             self.templates.add_second(curvature.shared, prediction.yields, residual)
             for formula, (coefficients, basis) in zip(self._formulae, prediction.formulae, strict=True):
-                formula.expansion.add_second(curvature.shared, coefficients, np.vecdot(basis, residual[:, formula.bins]).T)
+                formula.expansion.add_second(
+                    curvature.shared, coefficients, np.vecdot(basis, residual[:, formula.bins]).T
+                )
         if self.layout.slots:
             by_slot = prediction.yields.sums[:, 1:]
             gradient = np.concatenate([gradient, (by_slot * terms.slope[:, None]).reshape(rows, -1)], axis=1)

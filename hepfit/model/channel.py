@@ -49,30 +49,52 @@ class Sample:
         with located(f"sample {valid_name(name, 'sample')!r}"):
             for modifier in modifiers:
                 if not isinstance(modifier, Modifier):
-                    raise ModelError(f"{modifier!r} is not a modifier; pass each modifier as an argument of its own")
+                    raise ModelError(
+                        f"{modifier!r} is not a modifier; pass each modifier as an argument of its own"
+                    )
             binwise = [m for m in modifiers if isinstance(m, HistoSys | PerBinModifier)]
             if isinstance(content, Template) and binwise:
                 content = content.histogram
             if isinstance(content, Expression):
                 content, modifiers = 1.0, (NormFactor(content), *modifiers)
                 if any(modifier.arrays for modifier in binwise):
-                    raise ModelError("absolute variations need nominal yields that are numbers; put the expression in a NormFactor")
+                    raise ModelError(
+                        "absolute variations need nominal yields that are numbers; put the expression in a NormFactor"
+                    )
             if isinstance(content, PDF):
                 if binwise:
-                    raise ModelError(f"{type(binwise[0]).__name__} needs a histogram, and this sample is a PDF")
+                    raise ModelError(
+                        f"{type(binwise[0]).__name__} needs a histogram, and this sample is a PDF"
+                    )
                 if modifiers and content.events is None:
                     raise ModelError("modifiers act on a yield, and this PDF has none; write n * pdf")
                 vars(self).update(name=name, nominal=None, edges=(), pdf=content, modifiers=modifiers)
             else:
-                histogram = Histogram.of(content) if is_histogram(content) else Histogram(finite_array(content, "yield", error=ModelError))
+                histogram = (
+                    Histogram.of(content)
+                    if is_histogram(content)
+                    else Histogram(finite_array(content, "yield", error=ModelError))
+                )
                 modifiers = tuple(_fitted_to(histogram, modifier) for modifier in modifiers)
-                vars(self).update(name=name, nominal=histogram.counts.ravel(), edges=histogram.edges, pdf=None, modifiers=modifiers)
-            for kind in {type(modifier) for modifier in modifiers if modifier.explicit is None or not isinstance(modifier, NormFactor)}:
+                vars(self).update(
+                    name=name,
+                    nominal=histogram.counts.ravel(),
+                    edges=histogram.edges,
+                    pdf=None,
+                    modifiers=modifiers,
+                )
+            for kind in {
+                type(modifier)
+                for modifier in modifiers
+                if modifier.explicit is None or not isinstance(modifier, NormFactor)
+            }:
                 require_unique((m.name for m in modifiers if type(m) is kind), kind.__name__)
 
     def __repr__(self) -> str:
         content = f"{len(self.nominal)} bins" if self.nominal is not None else repr(self.pdf)
-        modifiers = ", ".join(f"{type(m).__name__} {m.name!r}" if m.name else type(m).__name__ for m in self.modifiers[:8])
+        modifiers = ", ".join(
+            f"{type(m).__name__} {m.name!r}" if m.name else type(m).__name__ for m in self.modifiers[:8]
+        )
         return f"<sample {self.name!r}: {content}; modifiers: {modifiers or 'none'}{', ...' * (len(self.modifiers) > 8)}>"
 
 
@@ -83,7 +105,9 @@ def _fitted_to(histogram: Histogram, modifier: Modifier) -> Modifier:
         return StatError(np.sqrt(histogram.variances), name=modifier.name, constraint=modifier.constraint)  # type: ignore[arg-type]
     for array in modifier.arrays:
         if len(array) != len(histogram):
-            raise ModelError(f"{type(modifier).__name__} {modifier.name!r} has {len(array)} bins, expected {len(histogram)}")
+            raise ModelError(
+                f"{type(modifier).__name__} {modifier.name!r} has {len(array)} bins, expected {len(histogram)}"
+            )
     return modifier
 
 
@@ -120,9 +144,13 @@ class Channel:
             observables = tuple(by_name(o for pdf in pdfs for o in pdf.observables).values())
             for pdf in pdfs:
                 if len(pdf.observables) != len(observables):
-                    raise ModelError(f"all PDFs must have the same observables, but {pdf.name} lacks one of {quoted(o.name for o in observables)}")
+                    raise ModelError(
+                        f"all PDFs must have the same observables, but {pdf.name} lacks one of {quoted(o.name for o in observables)}"
+                    )
                 if pdf.events is None and len(samples) > 1:
-                    raise ModelError(f"{pdf.name} has no yield, so it cannot be added to other samples; write n * pdf")
+                    raise ModelError(
+                        f"{pdf.name} has no yield, so it cannot be added to other samples; write n * pdf"
+                    )
             vars(self).update(name=name, samples=samples, observables=observables)
             bins, edges = self._binning([sample for sample in samples if sample.nominal is not None], pdfs)
             vars(self).update(bins=bins, edges=edges)
@@ -145,12 +173,18 @@ class Channel:
             raise ModelError(f"sample {binned[0].name!r} has no bins")
         for sample in binned:
             if (size := np.size(sample.nominal)) != bins:  # type: ignore[arg-type]
-                raise ModelError(f"sample {sample.name!r} has {size} bins, but sample {binned[0].name!r} has {bins}")
+                raise ModelError(
+                    f"sample {sample.name!r} has {size} bins, but sample {binned[0].name!r} has {bins}"
+                )
             if sample.edges and not same_edges(sample.edges, edges):
                 raise ModelError(f"sample {sample.name!r} has other bin edges than the samples before it")
         if pdfs and (not edges or np.prod([len(axis) - 1 for axis in edges]) != bins):
-            raise ModelError(f"a PDF beside histograms needs their {bins} bins; give the observable `bins=`, or pass histograms with edges")
-        if pdfs and not same_edges([axis[[0, -1]] for axis in edges], [np.array([o.low, o.high]) for o in self.observables]):
+            raise ModelError(
+                f"a PDF beside histograms needs their {bins} bins; give the observable `bins=`, or pass histograms with edges"
+            )
+        if pdfs and not same_edges(
+            [axis[[0, -1]] for axis in edges], [np.array([o.low, o.high]) for o in self.observables]
+        ):
             raise ModelError("the histograms must span exactly the range of the PDF's observables")
         return bins, edges
 
@@ -159,7 +193,9 @@ class Channel:
         if (nominal < 0).any():
             index = int(np.argmax(nominal < 0))
             culprits = quoted(s.name for s in self.samples if s.nominal is not None and s.nominal[index] < 0)
-            raise ModelError(f"{position('bin', index, len(nominal))}: the total yield is negative ({nominal[index]:g}), from sample {culprits}")
+            raise ModelError(
+                f"{position('bin', index, len(nominal))}: the total yield is negative ({nominal[index]:g}), from sample {culprits}"
+            )
 
     def __repr__(self) -> str:
         return f"<channel {self.name!r}; samples: {quoted(sample.name for sample in self.samples)}>"
@@ -168,7 +204,8 @@ class Channel:
 def same_edges(first: Sequence[Array], second: Sequence[Array]) -> bool:
     """Whether two binnings agree up to rounding."""
     return len(first) == len(second) and all(
-        len(a) == len(b) and np.allclose(a, b, rtol=0, atol=1e-6 * np.diff(a).min()) for a, b in zip(first, second, strict=True)
+        len(a) == len(b) and np.allclose(a, b, rtol=0, atol=1e-6 * np.diff(a).min())
+        for a, b in zip(first, second, strict=True)
     )
 
 

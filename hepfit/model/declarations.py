@@ -14,7 +14,17 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter, by_name
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.constraints import Constraint, GaussianConstraint, PoissonConstraint
-from hepfit.model.modifiers import HistoSys, Lumi, Modifier, NormFactor, NormSys, PerBinModifier, ShapeFactor, ShapeSys, StatError
+from hepfit.model.modifiers import (
+    HistoSys,
+    Lumi,
+    Modifier,
+    NormFactor,
+    NormSys,
+    PerBinModifier,
+    ShapeFactor,
+    ShapeSys,
+    StatError,
+)
 
 # HistFactory's lower bound: a constrained factor must stay positive.
 _SMALLEST_FACTOR = 1e-10
@@ -33,7 +43,9 @@ class Declarations:
         The parameter for each bin, by channel name and per-bin modifier.
     """
 
-    def __init__(self, channels: Sequence[Channel], constraints: Sequence[Constraint], overrides: Sequence[Parameter]) -> None:
+    def __init__(
+        self, channels: Sequence[Channel], constraints: Sequence[Constraint], overrides: Sequence[Parameter]
+    ) -> None:
         self.groups: dict[str, list[str]] = {}
         self.per_bin: dict[tuple[str, Modifier], Sequence[str]] = {}
         self._written: list[Expression] = []
@@ -47,7 +59,9 @@ class Declarations:
         written = by_name(variables_in([*self._written, *(constraint.target for constraint in constraints)]))
         for name in written.keys() & (self._implied.keys() | self.groups.keys()):
             if name in self.groups or not isinstance(written[name], Parameter):
-                raise ModelError(f"the name {name!r} is used both for {self._describe(name)} and for {written[name]!r}")
+                raise ModelError(
+                    f"the name {name!r} is used both for {self._describe(name)} and for {written[name]!r}"
+                )
         self.parameters = {name: v for name, v in written.items() if isinstance(v, Parameter)}
         self.parameters |= {name: p for name, p in self._implied.items() if name not in written}
         require_unique((parameter.name for parameter in overrides), "parameter")
@@ -56,7 +70,9 @@ class Declarations:
                 raise ModelError(unknown("parameter", parameter.name, self.parameters))
             self.parameters[parameter.name] = parameter
         require_unique((constraint.name for constraint in constraints), "constraint")
-        self.constraints = self._implied_constraints | {constraint.name: constraint for constraint in constraints}
+        self.constraints = self._implied_constraints | {
+            constraint.name: constraint for constraint in constraints
+        }
 
     def _declare_channel(self, channel: Channel) -> None:
         pooled: dict[str, list[tuple[Sample, StatError]]] = {}
@@ -97,7 +113,9 @@ class Declarations:
                 "these modifier types are incompatible and cannot share a parameter"
             )
         if isinstance(modifier, ShapeSys):
-            raise ModelError(f"the name {name!r} is already used for {self._describe(name)}; each ShapeSys needs its own")
+            raise ModelError(
+                f"the name {name!r} is already used for {self._describe(name)}; each ShapeSys needs its own"
+            )
         for setting in ("uncertainty", "constraint"):
             if vars(first).get(setting) != vars(modifier).get(setting):
                 raise ModelError(f"{name!r} has another {setting} here than {self._describe(name)}")
@@ -109,7 +127,9 @@ class Declarations:
 
     def _imply(self, name: str, value: float, **settings: Any) -> Parameter:
         if name in self._implied:
-            raise ModelError(f"the name {name!r} is used both for a parameter and for a bin of a per-bin modifier")
+            raise ModelError(
+                f"the name {name!r} is used both for a parameter and for a bin of a per-bin modifier"
+            )
         self._implied[name] = Parameter(name, value, **settings)
         return self._implied[name]
 
@@ -127,16 +147,22 @@ class Declarations:
         if isinstance(modifier, ShapeSys):
             return self._constrained_bins(modifier.name, nominal, modifier.errors, modifier.constraint)
         if is_new and isinstance(modifier, ShapeFactor):
-            self.groups[modifier.name] = [self._imply(f"{modifier.name}[{i}]", 1.0, bounds=(0, None)).name for i in range(len(nominal))]
+            self.groups[modifier.name] = [
+                self._imply(f"{modifier.name}[{i}]", 1.0, bounds=(0, None)).name for i in range(len(nominal))
+            ]
         if len(self.groups[modifier.name]) != len(nominal):
-            raise ModelError(f"{modifier.name!r} has {len(nominal)} bins here but {len(self.groups[modifier.name])} as {self._describe(modifier.name)}")
+            raise ModelError(
+                f"{modifier.name!r} has {len(nominal)} bins here but {len(self.groups[modifier.name])} as {self._describe(modifier.name)}"
+            )
         return self.groups[modifier.name]
 
     def _constrained_bins(self, name: str, nominal: Array, errors: Array, family: str) -> Sequence[str]:
         group = self.groups.setdefault(name, [])
         for content, error in zip(nominal.tolist(), errors.tolist(), strict=True):
             active = content > 0 and error > 0
-            factor = self._imply(f"{name}[{len(group)}]", 1.0, bounds=(_SMALLEST_FACTOR, None), fixed=not active)
+            factor = self._imply(
+                f"{name}[{len(group)}]", 1.0, bounds=(_SMALLEST_FACTOR, None), fixed=not active
+            )
             relative = error / content if active else 1.0
             self._implied_constraints[factor.name] = (
                 GaussianConstraint(factor, 1.0, relative)

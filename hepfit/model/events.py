@@ -9,7 +9,7 @@ import numpy as np
 
 from hepfit.core.typing import Array
 
-_CHUNK = 8192
+CHUNK = 8192
 _MOST_CACHED_VALUES = 2**22
 
 
@@ -26,7 +26,9 @@ class Chunk:
 class EventBatch:
     """Columns of shape (data sets, events). A shorter set is padded with its first event, at weight zero."""
 
-    def __init__(self, columns: Sequence[Array], weights: Array | None, sizes: Array, variances: Array | None = None) -> None:
+    def __init__(
+        self, columns: Sequence[Array], weights: Array | None, sizes: Array, variances: Array | None = None
+    ) -> None:
         self.columns, self.weights, self.sizes, self.variances = list(columns), weights, sizes, variances
         self.totals = sizes.astype(float) if weights is None else weights.sum(axis=1)
         self._fixed: list[Array] | None = None
@@ -36,11 +38,17 @@ class EventBatch:
         """A batch from flat columns that hold the events of one set after another."""
         if (sizes == sizes[0]).all():
             shape = (len(sizes), sizes[0])
-            return cls([column.reshape(shape) for column in columns], None if weights is None else weights.reshape(shape), sizes)
+            return cls(
+                [column.reshape(shape) for column in columns],
+                None if weights is None else weights.reshape(shape),
+                sizes,
+            )
         within = np.arange(sizes.max())
         real = within < sizes[:, None]
         index = np.minimum((np.cumsum(sizes) - sizes)[:, None] + within * real, len(columns[0]) - 1)
-        return cls([column[index] for column in columns], real * (1.0 if weights is None else weights[index]), sizes)
+        return cls(
+            [column[index] for column in columns], real * (1.0 if weights is None else weights[index]), sizes
+        )
 
     @classmethod
     def concatenate(cls, batches: Sequence[EventBatch]) -> EventBatch:
@@ -53,20 +61,34 @@ class EventBatch:
     def dataset(self, index: int) -> tuple[list[Array], Array | None]:
         """The columns and weights of one set, without padding."""
         size = self.sizes[index]
-        weights = None if self.weights is None or (self.weights[index, :size] == 1).all() else self.weights[index, :size]
+        weights = (
+            None
+            if self.weights is None or (self.weights[index, :size] == 1).all()
+            else self.weights[index, :size]
+        )
         return [column[index, :size] for column in self.columns], weights
 
-    def chunks(self, datasets: Array, prepare: Callable[[Sequence[Array]], list[Array]], width: int, weights: Array | None) -> Iterator[Chunk]:
+    def chunks(
+        self,
+        datasets: Array,
+        prepare: Callable[[Sequence[Array]], list[Array]],
+        width: int,
+        weights: Array | None,
+    ) -> Iterator[Chunk]:
         """The events for rows that use `datasets`. `prepare` turns columns into `width` arrays, once if they fit in memory."""
         if self._fixed is None and width * self.columns[0].size <= _MOST_CACHED_VALUES:
             self._fixed = prepare(self.columns)
         single = len(self.sizes) == 1
-        together = max(1, 2 * _CHUNK // max(self.columns[0].shape[1], 1))
+        together = max(1, 2 * CHUNK // max(self.columns[0].shape[1], 1))
         for first in range(0, len(datasets), together):
             rows = slice(first, min(first + together, len(datasets)))
             sets = slice(None) if single else datasets[rows]
             longest = int(self.sizes[0] if single else self.sizes[sets].max())
-            for start in range(0, longest, _CHUNK):
-                part = (sets, slice(start, min(start + _CHUNK, longest)))
-                fixed = prepare([c[part] for c in self.columns]) if self._fixed is None else [c[part] for c in self._fixed]
+            for start in range(0, longest, CHUNK):
+                part = (sets, slice(start, min(start + CHUNK, longest)))
+                fixed = (
+                    prepare([c[part] for c in self.columns])
+                    if self._fixed is None
+                    else [c[part] for c in self._fixed]
+                )
                 yield Chunk(rows, part[1].stop - start, fixed, None if weights is None else weights[part])

@@ -27,7 +27,6 @@ if TYPE_CHECKING:
     from hepfit.model.model import Model
 
 
-
 @dataclass(frozen=True, repr=False, eq=False)
 class FitResult(Result):
     """Best-fit values with their errors.
@@ -116,7 +115,9 @@ class FitResult(Result):
         return super().to_dict() | {"covariance": plain(self.covariance)}
 
 
-def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, minimizer: Minimizer) -> FitResult:
+def run_fit(
+    model: Model, data: Dataset, likelihood: Likelihood, task: Task, minimizer: Minimizer
+) -> FitResult:
     """Minimise one likelihood and describe the minimum."""
     found = minimize(likelihood, task, minimizer=minimizer)
     if not np.isfinite(found.value[0]):

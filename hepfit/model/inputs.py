@@ -36,7 +36,9 @@ def _by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
         if not isinstance(data, Dataset) and (channels[0].observables or not isinstance(data, Mapping)):
             return {names[0]: data}
     if not isinstance(data, Mapping):
-        raise DataError(f"the data must be a dictionary with an entry for each of the channels {quoted(names)}")
+        raise DataError(
+            f"the data must be a dictionary with an entry for each of the channels {quoted(names)}"
+        )
     if missing := [name for name in names if name not in data]:
         raise DataError(f"there are no data for channel {quoted(missing)}, only for {quoted(data)}")
     return data
@@ -54,8 +56,12 @@ def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
         columns = {name: source[name] for name in names}
     else:
         array = np.asanyarray(source)
-        if array.ndim != (1 if len(names) == 1 else 2) and array.shape[1:] != (1,) or array.shape[1:] not in ((), (len(names),)):
-            raise DataError(f"events need one value each of {quoted(names)}, and an array of shape {array.shape} is not that")
+        if (array.ndim != (1 if len(names) == 1 else 2) and array.shape[1:] != (1,)) or array.shape[
+            1:
+        ] not in ((), (len(names),)):
+            raise DataError(
+                f"events need one value each of {quoted(names)}, and an array of shape {array.shape} is not that"
+            )
         columns = dict(zip(names, array.reshape(len(array), len(names)).T, strict=True))
         if not isinstance(entry, Events) and channel.edges and array.shape == (len(channel.edges[0]) - 1,):
             raise DataError(
@@ -68,11 +74,18 @@ def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
         events = entry
     else:
         events = Events(columns, weights=entry.weights, variances=entry.variances)
-    if not len(events) or all(o.low <= events[o.name].min() and events[o.name].max() <= o.high for o in channel.observables):
+    if not len(events) or all(
+        o.low <= events[o.name].min() and events[o.name].max() <= o.high for o in channel.observables
+    ):
         return events, 0
-    inside = np.all([(events[o.name] >= o.low) & (events[o.name] <= o.high) for o in channel.observables], axis=0)
+    inside = np.all(
+        [(events[o.name] >= o.low) & (events[o.name] <= o.high) for o in channel.observables], axis=0
+    )
     if not inside.any():
-        spans = (f"{o.name} spans [{events[o.name].min():g}, {events[o.name].max():g}], not [{o.low:g}, {o.high:g}]" for o in channel.observables)
+        spans = (
+            f"{o.name} spans [{events[o.name].min():g}, {events[o.name].max():g}], not [{o.low:g}, {o.high:g}]"
+            for o in channel.observables
+        )
         raise DataError(f"none of the {len(events)} events is in range ({'; '.join(spans)}); check the units")
     return events.select(inside), len(events) - int(inside.sum())
 
@@ -83,12 +96,16 @@ def _histogram(channel: Channel, entry: Any) -> tuple[Histogram, float]:
         if not channel.observables:
             raise DataError("it is binned and has no observable, so it needs counts, not events")
         events, outside = _events(channel, entry)
-        entry = events.histogram({o.name: edges for o, edges in zip(channel.observables, channel.edges, strict=True)})
+        entry = events.histogram(
+            {o.name: edges for o, edges in zip(channel.observables, channel.edges, strict=True)}
+        )
     histogram = Histogram.of(entry, observed=True)
     if channel.observables and histogram.edges:
         whole, histogram = histogram, histogram.within([(o.low, o.high) for o in channel.observables])
         outside += whole.total - histogram.total if len(whole) != len(histogram) else 0
-    expected = channel.bins or (int(np.prod([len(axis) - 1 for axis in channel.edges])) if not histogram.edges else len(histogram))
+    expected = channel.bins or (
+        int(np.prod([len(axis) - 1 for axis in channel.edges])) if not histogram.edges else len(histogram)
+    )
     if not channel.bins and not channel.edges and not histogram.edges:
         raise DataError("the histogram needs bin edges, or the observable needs `bins=`")
     if len(histogram) != expected:

@@ -21,19 +21,20 @@ KINKED_CODES = ("0", "1")
 
 _TERMS = 7
 # Maps the powers of alpha to those powers and their first and second derivatives.
-_DIFFERENTIATE = np.hstack([np.pad(polynomial.polyder(np.eye(_TERMS), m), ((0, m), (0, 0))) for m in range(3)])
+_DIFFERENTIATE = np.hstack(
+    [np.pad(polynomial.polyder(np.eye(_TERMS), m), ((0, m), (0, 0))) for m in range(3)]
+)
 _AT_ENDS = (polynomial.polyvander([1.0, -1.0], _TERMS - 1) @ _DIFFERENTIATE).reshape(6, _TERMS)
 _MATCH_ENDS = np.linalg.inv(_AT_ENDS[:, 1:])
 
 
 def powers(alpha: Array) -> Array:
-    """1, alpha, ..., alpha**6 along a new last axis."""
-    result = np.empty((_TERMS, *alpha.shape))
-    result[0], result[1] = 1, alpha
-    np.multiply(alpha, alpha, out=result[2])
-    np.multiply(result[1:3], result[2], out=result[3:5])
-    np.multiply(result[1:3], result[4], out=result[5:])
-    return result.transpose(*range(1, alpha.ndim + 1), 0)
+    """1, alpha, ..., alpha**6 in a row for each entry of `alpha`."""
+    result = np.empty((_TERMS, alpha.size))
+    result[0], result[1] = 1, alpha.ravel()
+    for power in range(2, _TERMS):
+        np.multiply(result[power - 1], result[1], out=result[power])
+    return result.T
 
 
 def factor_polynomial(up: Array, down: Array) -> Array:
@@ -61,8 +62,10 @@ class Factors:
     def __call__(self, alpha: Array, orders: int) -> Array:
         """For `alpha` of shape (parameters, rows): values and derivatives, as (parameters, rows, orders, samples)."""
         count, rows = alpha.shape
-        basis = powers(alpha).reshape(-1, _TERMS) @ _DIFFERENTIATE[:, : orders * _TERMS]
-        result = (basis.reshape(count, rows * orders, _TERMS) @ self._polynomial).reshape(count, rows, orders, -1)
+        basis = powers(alpha) @ _DIFFERENTIATE[:, : orders * _TERMS]
+        result = (basis.reshape(count, rows * orders, _TERMS) @ self._polynomial).reshape(
+            count, rows, orders, -1
+        )
         parameter, row = np.nonzero(abs(alpha) >= self._radius)
         if len(row):
             far = alpha[parameter, row]
@@ -83,7 +86,7 @@ class EvenPart:
 
     def __call__(self, alpha: Array) -> Any:
         """Its value, slope and curvature, along a new first axis."""
-        result = (powers(alpha).reshape(-1, _TERMS) @ self._inside).T.reshape(3, *alpha.shape)
+        result = (powers(alpha) @ self._inside).T.reshape(3, *alpha.shape)
         outside = abs(alpha) >= self._radius
         if outside.any():
             far = alpha[outside]

@@ -43,13 +43,18 @@ class Layout:
         rows = [row for plan in binned for row in plan.rows]
         graph = Graph(list({variable.name for variable in variables_in([row.scale for row in rows])}))
         distinct: dict[int, tuple[int, Expression]] = {}
-        self._scale_numbers = {id(r): distinct.setdefault(graph.add(r.scale).index, (len(distinct), r.scale))[0] for r in rows}
+        self._scale_numbers = {
+            id(r): distinct.setdefault(graph.add(r.scale).index, (len(distinct), r.scale))[0] for r in rows
+        }
         self.scales = [scale for _, scale in distinct.values()]
 
     def _place_bins(self, binned: Sequence[ChannelPlan]) -> None:
         alike: dict[Any, list[ChannelPlan]] = {}
         for plan in binned:
-            key = tuple((self.scale_number(row), *((m.name, m.up, m.down, m.interpolation) for m in row.factors)) for row in plan.rows)
+            key = tuple(
+                (self.scale_number(row), *((m.name, m.up, m.down, m.interpolation) for m in row.factors))
+                for row in plan.rows
+            )
             alike.setdefault(key, []).append(plan)
         sizes = np.array([sum(plan.bins or 0 for plan in group) for group in alike.values()], dtype=int)
         candidates = np.unique([1, *(-(-sizes[:, None] // np.arange(1, 5))).ravel()])
@@ -74,20 +79,42 @@ class Layout:
 
     def _place_parameters(self, plans: Sequence[ChannelPlan], declared: Declarations) -> None:
         rows = [row for plan in plans for row in plan.rows]
-        self.channel_slots = {p.channel.name: list({names[0]: names for row in p.rows for names in row.per_bin}.values()) for p in plans}
+        self.channel_slots = {
+            p.channel.name: list({names[0]: names for row in p.rows for names in row.per_bin}.values())
+            for p in plans
+        }
         self.slots = max(map(len, self.channel_slots.values()))
         factors = dict.fromkeys(modifier.name for row in rows for modifier in row.factors)
         shifts = dict.fromkeys(modifier.name for row in rows for modifier in row.shifts)
         formulae = [e for plan in plans for c in plan.components for e in (c.weight, c.shape.density)]
-        targets = [c.mean for key, c in declared.constraints.items() if not (isinstance(c.mean, Variable) and c.mean.name == key)]
+        targets = [
+            c.mean
+            for key, c in declared.constraints.items()
+            if not (isinstance(c.mean, Variable) and c.mean.name == key)
+        ]
         in_formulae = {variable.name for variable in variables_in([*self.scales, *formulae, *targets])}
         uses = Counter(name for slots in self.channel_slots.values() for names in slots for name in names)
-        local = {name for name, count in uses.items() if count == 1} - in_formulae - factors.keys() - shifts.keys()
+        local = (
+            {name for name, count in uses.items() if count == 1}
+            - in_formulae
+            - factors.keys()
+            - shifts.keys()
+        )
 
         # This order makes the parameters of either kind of systematic consecutive.
-        systematics = [*(name for name in factors if name not in shifts), *(name for name in factors if name in shifts), *shifts]
-        others = [name for name in declared.parameters if name not in local and name not in factors and name not in shifts]
-        shared = list(dict.fromkeys([*sorted(others, key=lambda name: name in declared.constraints), *systematics]))
+        systematics = [
+            *(name for name in factors if name not in shifts),
+            *(name for name in factors if name in shifts),
+            *shifts,
+        ]
+        others = [
+            name
+            for name in declared.parameters
+            if name not in local and name not in factors and name not in shifts
+        ]
+        shared = list(
+            dict.fromkeys([*sorted(others, key=lambda name: name in declared.constraints), *systematics])
+        )
         self.shared = len(shared)
         self.names = shared + [""] * (self.slots * self.bins)
         self.positions = {name: position for position, name in enumerate(shared)}

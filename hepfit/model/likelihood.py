@@ -52,11 +52,25 @@ class Likelihood:
                 events = events.select(events.weights != 0)
             columns = [events[observable.name][None] for observable in term.channel.observables]
             weights = None if events.weights is None else events.weights[None]
-            batches.append(EventBatch(columns, weights, np.array([len(events)]), events.variances[None] if events.weighted else None))
-        likelihood = cls(structure, counts, structure.auxiliary.measured(data.auxiliary), batches, variances, excluded)
-        if structure.binned and (impossible := structure.binned.always_empty & (counts[0] >= NEGLIGIBLE_COUNT)).any():
+            batches.append(
+                EventBatch(
+                    columns,
+                    weights,
+                    np.array([len(events)]),
+                    events.variances[None] if events.weighted else None,
+                )
+            )
+        likelihood = cls(
+            structure, counts, structure.auxiliary.measured(data.auxiliary), batches, variances, excluded
+        )
+        if (
+            structure.binned
+            and (impossible := structure.binned.always_empty & (counts[0] >= NEGLIGIBLE_COUNT)).any()
+        ):
             index = int(np.argmax(impossible))
-            raise DataError(f"{likelihood._place(index)}: {counts[0, index]:g} events are observed where no sample can expect any")
+            raise DataError(
+                f"{likelihood._place(index)}: {counts[0, index]:g} events are observed where no sample can expect any"
+            )
         return likelihood
 
     @classmethod
@@ -65,7 +79,10 @@ class Likelihood:
         counts = np.zeros((1, structure.layout.bins))
         for name, bins in structure.layout.bin_ranges.items():
             counts[0, bins.start] = sizes.get(name, 0)
-        events = [EventBatch([], np.full((1, 1), sizes.get(term.channel.name, 0.0)), np.zeros(1, int)) for term in structure.unbinned]
+        events = [
+            EventBatch([], np.full((1, 1), sizes.get(term.channel.name, 0.0)), np.zeros(1, int))
+            for term in structure.unbinned
+        ]
         return cls(structure, counts, structure.auxiliary.measured({}), events)
 
     def __len__(self) -> int:
@@ -126,7 +143,9 @@ class Likelihood:
         """Starting points beyond the fold of a one-sided systematic, where a lower minimum may lie."""
         if self.structure.second_minima is None:
             return datasets[:0], x[:0]
-        return self.structure.second_minima.starts(x, rows_of(self.counts, datasets), rows_of(self.auxiliary, datasets), free)
+        return self.structure.second_minima.starts(
+            x, rows_of(self.counts, datasets), rows_of(self.auxiliary, datasets), free
+        )
 
     def constant(self) -> float:
         """What makes the first data set's function the negative log-likelihood as pyhf and RooFit define it."""
@@ -138,7 +157,9 @@ class Likelihood:
         if self.variances is None and all(events.variances is None for events in self.events):
             return None
         with np.errstate(all="ignore"):
-            curvature = self._without_events(x[None], np.zeros(1, dtype=int), np.zeros(1, dtype=bool), 0.0, self.variances).curvature
+            curvature = self._without_events(
+                x[None], np.zeros(1, dtype=int), np.zeros(1, dtype=bool), 0.0, self.variances
+            ).curvature
             for term, events in zip(self.structure.unbinned, self.events, strict=True):
                 term.add_score_variance(curvature.shared, x[None], events)
         return curvature
@@ -146,7 +167,12 @@ class Likelihood:
     def joined(self, other: Likelihood) -> Likelihood:
         """This one's data sets followed by those of `other`."""
         events = [EventBatch.concatenate(pair) for pair in zip(self.events, other.events, strict=True)]
-        return Likelihood(self.structure, np.vstack([self.counts, other.counts]), np.vstack([self.auxiliary, other.auxiliary]), events)
+        return Likelihood(
+            self.structure,
+            np.vstack([self.counts, other.counts]),
+            np.vstack([self.auxiliary, other.auxiliary]),
+            events,
+        )
 
     def asimov(self, x: Array) -> Likelihood:
         """The data set in which every measurement has its expected value at `x`."""
@@ -154,7 +180,9 @@ class Likelihood:
         for term, observed in zip(self.structure.unbinned, self.events, strict=True):
             with located(f"channel {term.channel.name!r}"):
                 events.append(term.asimov(values, observed.totals[0]))
-        return Likelihood(self.structure, self._expected_counts(x[None]), self.structure.auxiliary.expected(x[None]), events)
+        return Likelihood(
+            self.structure, self._expected_counts(x[None]), self.structure.auxiliary.expected(x[None]), events
+        )
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Likelihood:
         """`count` random data sets at `x`. A channel without a yield keeps the size of the first data set."""
@@ -176,7 +204,11 @@ class Likelihood:
         structure, values, batches = self.structure, self.structure.named(x), iter(self.events)
         if structure.binned:
             with np.errstate(all="ignore"):
-                cells = structure.binned.templates.yields(x[None], 0).cells[0, 0].reshape(-1, structure.layout.bins)
+                cells = (
+                    structure.binned.templates.yields(x[None], 0)
+                    .cells[0, 0]
+                    .reshape(-1, structure.layout.bins)
+                )
         result = {}
         for plan in structure.plans:
             bins = structure.layout.bin_ranges.get(plan.channel.name)
@@ -184,7 +216,9 @@ class Likelihood:
             result[plan.channel.name] = found = {row.label: cells[z, bins] for z, row in enumerate(plan.rows)}
             for part in plan.components:
                 events = part.weight if bins is None else part.weight * part.shape.marginal(plan.box)
-                found[part.label] = np.full(plan.bins or 1, 1 if plan.channel.extended else observed) * events.evaluate(values)
+                found[part.label] = np.full(
+                    plan.bins or 1, 1 if plan.channel.extended else observed
+                ) * events.evaluate(values)
         return result
 
     def dataset(self, index: int = 0) -> Dataset:
@@ -193,11 +227,15 @@ class Likelihood:
         for plan in structure.plans:
             if plan.bins:
                 counts = self.counts[index, structure.layout.bin_ranges[plan.channel.name]]
-                channels[plan.channel.name] = Histogram(counts.reshape([len(axis) - 1 for axis in plan.edges] or -1), *plan.edges)
+                channels[plan.channel.name] = Histogram(
+                    counts.reshape([len(axis) - 1 for axis in plan.edges] or -1), *plan.edges
+                )
             else:
                 columns, weights = next(batches).dataset(index)
                 names = [observable.name for observable in plan.channel.observables]
-                channels[plan.channel.name] = Events(dict(zip(names, columns, strict=True)), weights=weights, variances=weights)
+                channels[plan.channel.name] = Events(
+                    dict(zip(names, columns, strict=True)), weights=weights, variances=weights
+                )
         return Dataset(channels, auxiliary=structure.auxiliary.reported(self.auxiliary[index]))
 
     def check(self, x: Array) -> None:
@@ -206,16 +244,22 @@ class Likelihood:
         expected = self._expected_counts(x[None])[0]
         if (impossible := (expected <= 0) & (self.counts[0] >= NEGLIGIBLE_COUNT)).any():
             index = int(np.argmax(impossible))
-            raise ModelError(f"{self._place(index)}: {self.counts[0, index]:g} events are observed where none are expected")
+            raise ModelError(
+                f"{self._place(index)}: {self.counts[0, index]:g} events are observed where none are expected"
+            )
         for term, events in zip(structure.unbinned, self.events, strict=True):
             with located(f"channel {term.channel.name!r}"):
                 term.check(values, events)
         for constraint in structure.auxiliary.constraints:
             mean = constraint.mean.evaluate(values)
             if not np.isfinite(mean) or (constraint.family == "poisson" and mean <= 0 < constraint.observed):
-                raise ModelError(f"the constraint {constraint.name!r} needs a positive value, not {constraint.target.evaluate(values):g}")
+                raise ModelError(
+                    f"the constraint {constraint.name!r} needs a positive value, not {constraint.target.evaluate(values):g}"
+                )
 
-    def _without_events(self, x: Array, datasets: Array, exact: Array, stiffness: float, variances: Array | None) -> Point:
+    def _without_events(
+        self, x: Array, datasets: Array, exact: Array, stiffness: float, variances: Array | None
+    ) -> Point:
         structure = self.structure
         if structure.binned:
             point = structure.binned.evaluate(x, rows_of(self.counts, datasets), exact, stiffness, variances)
@@ -236,9 +280,13 @@ class Likelihood:
                 with located(f"channel {plan.channel.name!r}"):
                     for component in plan.components:
                         component.shape.check(self.structure.named(x[row]))
-            raise ModelError(f"{self._place(index)}: the expected count is {expected[row, index]:g}, which is negative or undefined")
+            raise ModelError(
+                f"{self._place(index)}: the expected count is {expected[row, index]:g}, which is negative or undefined"
+            )
         return np.maximum(expected, 0)
 
     def _place(self, index: int) -> str:
-        name, bins = next((name, b) for name, b in self.structure.layout.bin_ranges.items() if b.start <= index < b.stop)
+        name, bins = next(
+            (name, b) for name, b in self.structure.layout.bin_ranges.items() if b.start <= index < b.stop
+        )
         return f"channel {name!r}, {position('bin', index - bins.start, bins.stop - bins.start)}"

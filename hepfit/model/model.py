@@ -82,14 +82,23 @@ class Model:
     def _adopt(self, declared: Declarations, poi: str | Parameter | None) -> None:
         name = poi.name if isinstance(poi, Parameter) else poi
         if name is not None and name not in declared.parameters:
-            raise ModelError(f"the parameter of interest is absent: {unknown('parameter', name, declared.parameters)}")
+            raise ModelError(
+                f"the parameter of interest is absent: {unknown('parameter', name, declared.parameters)}"
+            )
         parameters, constraints = FrozenMap(declared.parameters), FrozenMap(declared.constraints)
-        vars(self).update(parameters=parameters, constraints=constraints, poi=name, _declared=declared, _structures={})
+        vars(self).update(
+            parameters=parameters, constraints=constraints, poi=name, _declared=declared, _structures={}
+        )
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("a Model cannot be changed; `replace` and `fix` return changed copies")
 
-    def replace(self, *parameters: Parameter, constraints: Iterable[Constraint] = (), poi: str | Parameter | None = None) -> Model:
+    def replace(
+        self,
+        *parameters: Parameter,
+        constraints: Iterable[Constraint] = (),
+        poi: str | Parameter | None = None,
+    ) -> Model:
         """A copy with other settings for some parameters, with more or other constraints, or with another `poi`."""
         declared, model, added = copy.copy(self._declared), copy.copy(self), _listed(constraints, Constraint)
         for variable in (*parameters, *variables_in([constraint.target for constraint in added])):
@@ -103,11 +112,15 @@ class Model:
     def fix(self, values: Params = None, /, **named: float) -> Model:
         """A copy in which some parameters are fixed: `model.fix(n_sig=0)`, or `model.fix({"jes": 1})`."""
         fixed = self._named(values) | self._named(named)
-        return self.replace(*(self.parameters[name].replace(value=value, fixed=True) for name, value in fixed.items()))
+        return self.replace(
+            *(self.parameters[name].replace(value=value, fixed=True) for name, value in fixed.items())
+        )
 
     def release(self, *names: str) -> Model:
         """A copy in which the named parameters are free."""
-        return self.replace(*(self.parameters[name].replace(fixed=False) for name in self._named(dict.fromkeys(names, 0))))
+        return self.replace(
+            *(self.parameters[name].replace(fixed=False) for name in self._named(dict.fromkeys(names, 0)))
+        )
 
     def select(self, *channels: str) -> Model:
         """The model of some channels alone, with the constraints that bear on their parameters."""
@@ -124,9 +137,16 @@ class Model:
             kept, pending = kept + linked, [c for c in pending if c not in linked]
             needed |= {v.name for v in variables_in([c.target for c in linked])}
         if any(name != original for name, original in own.items()):
-            raise ModelError("a StatError is shared with a channel that is left out; give each channel its own name")
+            raise ModelError(
+                "a StatError is shared with a channel that is left out; give each channel its own name"
+            )
         settings = [self.parameters[name] for name in self.parameters if name in needed]
-        return Model(part.channels.values(), constraints=kept, parameters=settings, poi=self.poi if self.poi in needed else None)
+        return Model(
+            part.channels.values(),
+            constraints=kept,
+            parameters=settings,
+            poi=self.poi if self.poi in needed else None,
+        )
 
     def fit(self, data: Any, *, start: Params = None, minimizer: Minimizer = "newton") -> FitResult:
         """The maximum-likelihood fit, within the declared bounds.
@@ -152,10 +172,14 @@ class Model:
         """The negative log-likelihood at `params`, as `FitResult.nll` defines it; infinite where the data are impossible."""
         likelihood, x = self._at(self._match(data), params)
         with np.errstate(all="ignore"):
-            value, beyond_wall = (likelihood.value(x[None], np.zeros(1, dtype=int), stiffness)[0] for stiffness in (0.0, 1.0))
+            value, beyond_wall = (
+                likelihood.value(x[None], np.zeros(1, dtype=int), stiffness)[0] for stiffness in (0.0, 1.0)
+            )
         return float(value) + likelihood.constant() if beyond_wall - value < 1e-10 else np.inf
 
-    def generate(self, params: Params = None, *, size: int | Mapping[str, int] | None = None, rng: Seed = None) -> Dataset:
+    def generate(
+        self, params: Params = None, *, size: int | Mapping[str, int] | None = None, rng: Seed = None
+    ) -> Dataset:
         """Random data at `params`, auxiliary measurements included.
 
         A channel gives a histogram if it holds histograms or its observables have bins, and otherwise
@@ -175,7 +199,9 @@ class Model:
         The bins are those of the data `like`, or the channels' own; an unbinned channel counts as one bin.
         A channel without a yield is scaled to its data, or to 1.
         """
-        size = None if like is not None else {name: 1.0 for name, c in self.channels.items() if not c.extended}
+        size = (
+            None if like is not None else {name: 1.0 for name, c in self.channels.items() if not c.extended}
+        )
         likelihood, x = self._at(None if like is None else self._match(like), params, size)
         return likelihood.yields(x)
 
@@ -220,19 +246,33 @@ class Model:
 
     def _bind(self, matched: Dataset, excluded: Mapping[str, float], varying: Collection[str]) -> Likelihood:
         entries = zip(self.channels.values(), matched.values(), strict=True)
-        binnings = [c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries]
+        binnings = [
+            c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries
+        ]
         return Likelihood.of(self._structure(binnings, varying), matched, excluded)
 
     def _blank(self, size: Any, varying: Collection[str]) -> Likelihood:
         sizeless = [name for name, channel in self.channels.items() if not channel.extended]
-        sizes = dict(size) if isinstance(size, Mapping) else {} if size is None else dict.fromkeys(sizeless, size)
+        sizes = (
+            dict(size) if isinstance(size, Mapping) else {} if size is None else dict.fromkeys(sizeless, size)
+        )
         if sizes.keys() != set(sizeless) or (isinstance(size, Real) and not sizeless):
-            need = f"is needed for exactly the channels without a yield, {quoted(sizeless)}" if sizeless else "cannot be given"
-            raise ModelError(f"the number of events (`size`, or data) {need}; a yield, as in n * pdf, predicts its own")
+            need = (
+                f"is needed for exactly the channels without a yield, {quoted(sizeless)}"
+                if sizeless
+                else "cannot be given"
+            )
+            raise ModelError(
+                f"the number of events (`size`, or data) {need}; a yield, as in n * pdf, predicts its own"
+            )
         finite_array(list(sizes.values()), "size", item="channel", negative=False, error=ModelError)
-        return Likelihood.blank(self._structure([channel.edges for channel in self.channels.values()], varying), sizes)
+        return Likelihood.blank(
+            self._structure([channel.edges for channel in self.channels.values()], varying), sizes
+        )
 
-    def _at(self, matched: tuple[Dataset, Mapping[str, float]] | None, params: Params, size: Any = None) -> tuple[Likelihood, Array]:
+    def _at(
+        self, matched: tuple[Dataset, Mapping[str, float]] | None, params: Params, size: Any = None
+    ) -> tuple[Likelihood, Array]:
         """A likelihood in which `params` can be set, and their vector."""
         values = self._named(params)
         moved = [name for name, value in values.items() if value != self.parameters[name].value]
@@ -257,7 +297,10 @@ class Model:
             entries = np.ravel(value).tolist() if np.ndim(value) else [value] * len(members)
             if len(entries) != len(members):
                 raise ModelError(f"{name!r} needs {len(members)} values, not {len(entries)}")
-            values |= {member: finite_number(entry, f"the value of {member!r}") for member, entry in zip(members, entries, strict=True)}
+            values |= {
+                member: finite_number(entry, f"the value of {member!r}")
+                for member, entry in zip(members, entries, strict=True)
+            }
         return values
 
 
@@ -268,7 +311,9 @@ def _channels(source: Any) -> list[Channel]:
         source = [Channel(name, content) for name, content in source.items()]
     channels = list(source) if isinstance(source, Iterable) else [source]
     if not channels or not all(isinstance(channel, Channel) for channel in channels):
-        raise ModelError("a Model needs a PDF, an expected count, a dictionary of those by channel name, or a list of Channels")
+        raise ModelError(
+            "a Model needs a PDF, an expected count, a dictionary of those by channel name, or a list of Channels"
+        )
     return channels
 
 

@@ -41,7 +41,9 @@ class Modifier:
 
 
 def _contents(values: Any, what: str, *, negative: bool = True) -> Array:
-    contents = Histogram.of(values).counts if not isinstance(values, list) and is_histogram(values) else values
+    contents = (
+        Histogram.of(values).counts if not isinstance(values, list) and is_histogram(values) else values
+    )
     return finite_array(contents, what, negative=negative, error=ModelError).ravel()
 
 
@@ -89,11 +91,15 @@ class NormSys(Modifier):
     down: float
     interpolation: str
 
-    def __init__(self, name: str | Parameter, up: float, down: float | None = None, *, interpolation: str | int = "4") -> None:
+    def __init__(
+        self, name: str | Parameter, up: float, down: float | None = None, *, interpolation: str | int = "4"
+    ) -> None:
         with self._named(name):
             up = positive_number(up, "the up factor")
             down = 1 / up if down is None else positive_number(down, "the down factor")
-            vars(self).update(up=up, down=down, interpolation=_choice(interpolation, FACTOR_RADII, "interpolation code"))
+            vars(self).update(
+                up=up, down=down, interpolation=_choice(interpolation, FACTOR_RADII, "interpolation code")
+            )
 
 
 class HistoSys(Modifier):
@@ -110,7 +116,9 @@ class HistoSys(Modifier):
     def __init__(self, name: str | Parameter, up: Any, down: Any, *, interpolation: str | int = "4p") -> None:
         with self._named(name):
             code = _choice(interpolation, SHIFT_CODES, "interpolation code")
-            vars(self).update(up=_contents(up, "up variation"), down=_contents(down, "down variation"), interpolation=code)
+            vars(self).update(
+                up=_contents(up, "up variation"), down=_contents(down, "down variation"), interpolation=code
+            )
 
     @property
     def arrays(self) -> tuple[Array, ...]:
@@ -157,10 +165,16 @@ class StatError(PerBinModifier):
     errors: Array | None
     constraint: str
 
-    def __init__(self, errors: Any = None, *, name: str | None = None, constraint: Family = "gaussian") -> None:
+    def __init__(
+        self, errors: Any = None, *, name: str | None = None, constraint: Family = "gaussian"
+    ) -> None:
         with self._named(name or "staterror"):
             checked = None if errors is None else _contents(errors, "uncertainty", negative=False)
-            vars(self).update(name=name or "", errors=checked, constraint=_choice(constraint, ("gaussian", "poisson"), "constraint"))
+            vars(self).update(
+                name=name or "",
+                errors=checked,
+                constraint=_choice(constraint, ("gaussian", "poisson"), "constraint"),
+            )
 
     @property
     def arrays(self) -> tuple[Array, ...]:

@@ -58,7 +58,9 @@ class ChannelPlan:
         return {o.name: (Constant(low.ravel()), Constant(high.ravel())) for o, low, high in limits}
 
 
-def plan_channel(channel: Channel, edges: tuple[Array, ...], declared: Declarations, constants: Mapping[str, float]) -> ChannelPlan:
+def plan_channel(
+    channel: Channel, edges: tuple[Array, ...], declared: Declarations, constants: Mapping[str, float]
+) -> ChannelPlan:
     """The plan for data binned in `edges`. A PDF whose shape cannot change is integrated once, into a template."""
     bins = channel.bins or (math.prod(len(axis) - 1 for axis in edges) if edges else None)
     plan, labels = ChannelPlan(channel, bins, edges), set[str]()
@@ -67,8 +69,14 @@ def plan_channel(channel: Channel, edges: tuple[Array, ...], declared: Declarati
         factors = [modifier for modifier in sample.modifiers if isinstance(modifier, NormSys)]
         if sample.pdf is None:
             shifts = [modifier for modifier in sample.modifiers if isinstance(modifier, HistoSys)]
-            per_bin = [declared.per_bin[channel.name, m] for m in sample.modifiers if isinstance(m, PerBinModifier)]
-            plan.rows.append(TemplateRow(_unique(sample.name, labels), np.asarray(sample.nominal), scale, factors, shifts, per_bin))
+            per_bin = [
+                declared.per_bin[channel.name, m] for m in sample.modifiers if isinstance(m, PerBinModifier)
+            ]
+            plan.rows.append(
+                TemplateRow(
+                    _unique(sample.name, labels), np.asarray(sample.nominal), scale, factors, shifts, per_bin
+                )
+            )
             continue
         for weight, shape in sample.pdf.components:
             label = _unique(_label(channel, sample, weight, shape), labels)
@@ -77,7 +85,9 @@ def plan_channel(channel: Channel, edges: tuple[Array, ...], declared: Declarati
                 contents = np.broadcast_to(shape.marginal(plan.box).evaluate(constants), bins)
                 plan.rows.append(TemplateRow(label, contents, scale * weight, factors, (), ()))
                 continue
-            varied = [factor_expression(declared.parameters[m.name], m.up, m.down, m.interpolation) for m in factors]
+            varied = [
+                factor_expression(declared.parameters[m.name], m.up, m.down, m.interpolation) for m in factors
+            ]
             plan.components.append(Component(label, math.prod(varied, start=scale * weight), shape))
     return plan
 
@@ -95,7 +105,11 @@ def _label(channel: Channel, sample: Sample, weight: Expression, shape: PDF) -> 
     if sample.name != channel.name and sample.pdf is not None:
         return sample.name if len(sample.pdf.components) == 1 else f"{sample.name}: {shape.name}"
     names = {variable.name for variable in variables_in([weight])}
-    return names.pop() if len(names) == 1 and channel.extended and shape.name == type(shape).__name__ else shape.name
+    return (
+        names.pop()
+        if len(names) == 1 and channel.extended and shape.name == type(shape).__name__
+        else shape.name
+    )
 
 
 def _unique(label: str, taken: set[str]) -> str:

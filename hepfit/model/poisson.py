@@ -53,7 +53,11 @@ def saturated(counts: Array) -> float:
     """Minus the logarithm of the Poisson probability of `counts` where they are also the expectation."""
     large = np.maximum(counts, _STIRLING_FROM)
     stirling = 0.5 * np.log(2 * np.pi * large) + 1 / (12 * large)
-    return float(np.where(counts < _STIRLING_FROM, gammaln(counts + 1) + counts - xlogy(counts, counts), stirling).sum())
+    return float(
+        np.where(
+            counts < _STIRLING_FROM, gammaln(counts + 1) + counts - xlogy(counts, counts), stirling
+        ).sum()
+    )
 
 
 def random_counts(expected: Array, rng: np.random.Generator) -> Array:

@@ -24,9 +24,14 @@ class SecondMinima:
         self._binned, templates = binned, binned.templates
         everything = np.arange(binned.layout.shared)
         groups = (*templates.factor_groups, *templates.shift_groups)
-        self._first = min((int(everything[group.selector].min()) for group in groups), default=len(everything))
+        self._first = min(
+            (int(everything[group.selector].min()) for group in groups), default=len(everything)
+        )
         self._systematics = slice(self._first, len(everything))
-        self._precision, self._column = auxiliary.precision[self._systematics], auxiliary.column[self._systematics]
+        self._precision, self._column = (
+            auxiliary.precision[self._systematics],
+            auxiliary.column[self._systematics],
+        )
         self._factors = np.ones((len(everything), len(_GRID), templates.shape[0] * templates.shape[1]))
         for group in templates.factor_groups:
             alpha = np.tile(_GRID, (len(everything[group.selector]), 1))
@@ -37,7 +42,9 @@ class SecondMinima:
         """The rows of the minima `x` that are worth another fit, and the point to start each from."""
         gain = self._tangent_change(x, counts, measured)
         alpha = x[:, self._systematics, None]
-        promising = (gain < 0) & ((alpha * _GRID <= 0) | (abs(_GRID - alpha) > 1)) & free[:, self._systematics, None]
+        promising = (
+            (gain < 0) & ((alpha * _GRID <= 0) | (abs(_GRID - alpha) > 1)) & free[:, self._systematics, None]
+        )
         rows, parameters = np.nonzero(promising.any(axis=2))
         best = np.where(promising[rows, parameters], gain[rows, parameters], np.inf).argmin(axis=1)
         starts = x[rows]
@@ -53,13 +60,24 @@ class SecondMinima:
         terms = np.zeros((len(self._factors), rows, 1 + 2 * len(shifts), shapes.shape[1]))
         terms[:, :, 0] = shapes * y.norm
         for index, (group, sums) in enumerate(zip(templates.shift_groups, shifts, strict=True)):
-            terms[group.selector, :, 1 + 2 * index : 3 + 2 * index] = sums.transpose(3, 0, 2, 1) * y.norm[:, None]
+            terms[group.selector, :, 1 + 2 * index : 3 + 2 * index] = (
+                sums.transpose(3, 0, 2, 1) * y.norm[:, None]
+            )
         for factor_group, values in zip(templates.factor_groups, y.factors, strict=True):
             terms[factor_group.selector] /= values
-        moved = (terms.reshape(len(terms), -1, shapes.shape[1]) @ self._factors.mT).reshape(len(terms), rows, -1, len(_GRID))
+        moved = (terms.reshape(len(terms), -1, shapes.shape[1]) @ self._factors.mT).reshape(
+            len(terms), rows, -1, len(_GRID)
+        )
         change = moved[:, :, 0] - np.vecdot(shapes, y.norm)[:, None]
         for index, (group, even) in enumerate(zip(templates.shift_groups, y.evens, strict=True)):
-            odd_sums, even_sums = moved[group.selector, :, 1 + 2 * index], moved[group.selector, :, 2 + 2 * index]
-            change[group.selector] += odd_sums * (_GRID - x.T[group.selector, :, None]) + even_sums * (self._evens[index] - even[0].T[:, :, None])
+            odd_sums, even_sums = (
+                moved[group.selector, :, 1 + 2 * index],
+                moved[group.selector, :, 2 + 2 * index],
+            )
+            change[group.selector] += odd_sums * (_GRID - x.T[group.selector, :, None]) + even_sums * (
+                self._evens[index] - even[0].T[:, :, None]
+            )
         alpha, centre = x[:, self._systematics, None], measured[:, self._column, None]
-        return change[self._systematics].transpose(1, 0, 2) + 0.5 * self._precision[:, None] * ((_GRID - centre) ** 2 - (alpha - centre) ** 2)
+        return change[self._systematics].transpose(1, 0, 2) + 0.5 * self._precision[:, None] * (
+            (_GRID - centre) ** 2 - (alpha - centre) ** 2
+        )

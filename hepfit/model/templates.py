@@ -89,7 +89,10 @@ class TemplateBlock:
         self._slot_sources = as_selector(layout.slot_sources)
         self.factor_groups = self._factor_groups()
         self.shift_groups = self._shift_groups(plans)
-        reachable = sum(((group.parts != 0).any(axis=(0, 3)).ravel() for group in self.shift_groups), (nominal != 0).any(axis=0))
+        reachable = sum(
+            ((group.parts != 0).any(axis=(0, 3)).ravel() for group in self.shift_groups),
+            (nominal != 0).any(axis=0),
+        )
         self.always_empty = ~reachable.astype(bool)
 
     def yields(self, x: Array, order: int) -> Yields:
@@ -97,7 +100,10 @@ class TemplateBlock:
         rows, (depth, tiles, size), slots = len(x), self.shape, self._layout.slots
         table = self._scales.table(x, order)
         norm = scale = self._scales.values(table).take(self._scale_numbers, axis=1)
-        factors, systematic = [group.factors(x.T[group.selector], order + 1) for group in self.factor_groups], None
+        factors, systematic = (
+            [group.factors(x.T[group.selector], order + 1) for group in self.factor_groups],
+            None,
+        )
         for values in factors:
             product = values[:, :, 0].prod(axis=0)
             systematic = product if systematic is None else systematic * product
@@ -118,11 +124,15 @@ class TemplateBlock:
             multipliers[:, 0] = each[:, 0] if slots == 1 else each.prod(axis=1)
             if order:
                 inverse = 1 / gamma
-                multipliers[:, 1:] = self._members * inverse * multipliers[:, :1] if self.slots_overlap else self._members
+                multipliers[:, 1:] = (
+                    self._members * inverse * multipliers[:, :1] if self.slots_overlap else self._members
+                )
             shapes = multipliers * shapes
         cells = shapes * norm.reshape(rows, 1, depth, tiles, 1)
         sums = cells.sum(axis=2).reshape(rows, -1, tiles * size)
-        return Yields(table, scale, systematic, norm, factors, evens, multipliers, shapes, cells, sums, inverse)
+        return Yields(
+            table, scale, systematic, norm, factors, evens, multipliers, shapes, cells, sums, inverse
+        )
 
     def jacobian(self, y: Yields) -> Array:
         """The derivatives of `y.sums` by the shared parameters, as (B, 1 + L, N, P)."""
@@ -143,7 +153,11 @@ class TemplateBlock:
             by_bin = np.ascontiguousarray(weights.reshape(-1, depth, tiles * size).transpose(2, 0, 1))
             for group, even in zip(self.shift_groups, y.evens, strict=True):
                 parts = group.parts.reshape(depth, tiles * size, -1).transpose(1, 0, 2)
-                sums = (by_bin @ parts).reshape(tiles * size, rows, -1, 2, even.shape[2]).transpose(3, 1, 2, 0, 4)
+                sums = (
+                    (by_bin @ parts)
+                    .reshape(tiles * size, rows, -1, 2, even.shape[2])
+                    .transpose(3, 1, 2, 0, 4)
+                )
                 jacobian[..., group.selector] += sums[0] + sums[1] * even[1][:, None, None]
         return jacobian  # type: ignore[no-any-return]
 
@@ -154,7 +168,9 @@ class TemplateBlock:
         shapes = np.vecdot(y.shapes[:, 0], weights).reshape(rows, -1)
         if not self.shift_groups:
             return shapes, []
-        by_sample = (weights if y.multipliers is None else weights * y.multipliers[:, 0]).transpose(1, 2, 0, 3)
+        by_sample = (weights if y.multipliers is None else weights * y.multipliers[:, 0]).transpose(
+            1, 2, 0, 3
+        )
         sums = (by_sample @ group.parts for group in self.shift_groups)
         return shapes, [s.reshape(depth * tiles, rows, 2, -1).transpose(1, 0, 2, 3) for s in sums]
 
@@ -163,7 +179,11 @@ class TemplateBlock:
         if not (self._scales.curved or self.factor_groups or self.shift_groups):
             return
         shapes, shifts = self.contract(y, weights)
-        self._scales.add_second(hessian, y.table, (shapes if y.systematic is None else shapes * y.systematic) @ self._scale_members)
+        self._scales.add_second(
+            hessian,
+            y.table,
+            (shapes if y.systematic is None else shapes * y.systematic) @ self._scale_members,
+        )
         if not (self.factor_groups or self.shift_groups):
             return
         # The mixed terms are half + half.T: one factor's slope, times the weighted slope of what it multiplies.
@@ -195,29 +215,54 @@ class TemplateBlock:
         positions, groups = self._layout.positions, []
         for code in sorted({modifier.interpolation for modifier in modifiers}):
             names = sorted({m.name for m in modifiers if m.interpolation == code}, key=positions.__getitem__)
-            groups.append((code, {name: k for k, name in enumerate(names)}, as_selector(np.array([positions[n] for n in names]))))
+            groups.append(
+                (
+                    code,
+                    {name: k for k, name in enumerate(names)},
+                    as_selector(np.array([positions[n] for n in names])),
+                )
+            )
         return groups
 
     def _factor_groups(self) -> list[FactorGroup]:
-        entries = [(z, tiles, m) for tiles, rows in self._layout.tile_rows for z, row in enumerate(rows) for m in row.factors]
+        entries = [
+            (z, tiles, m)
+            for tiles, rows in self._layout.tile_rows
+            for z, row in enumerate(rows)
+            for m in row.factors
+        ]
         groups = []
         for code, numbers, selector in self._by_code([modifier for _, _, modifier in entries]):
             up, down = np.ones((2, len(numbers), *self.shape[:2]))
             for z, tiles, modifier in entries:
                 if modifier.interpolation == code:
-                    up[numbers[modifier.name], z, tiles], down[numbers[modifier.name], z, tiles] = modifier.up, modifier.down
-            groups.append(FactorGroup(selector, Factors(up.reshape(len(numbers), -1), down.reshape(len(numbers), -1), code)))
+                    up[numbers[modifier.name], z, tiles], down[numbers[modifier.name], z, tiles] = (
+                        modifier.up,
+                        modifier.down,
+                    )
+            groups.append(
+                FactorGroup(
+                    selector, Factors(up.reshape(len(numbers), -1), down.reshape(len(numbers), -1), code)
+                )
+            )
         return groups
 
     def _shift_groups(self, plans: Sequence[ChannelPlan]) -> list[ShiftGroup]:
         groups = []
-        for code, numbers, selector in self._by_code([m for plan in plans for row in plan.rows for m in row.shifts]):
+        for code, numbers, selector in self._by_code(
+            [m for plan in plans for row in plan.rows for m in row.shifts]
+        ):
             parts = np.zeros((self.shape[0], self._layout.bins, 2, len(numbers)))
             for plan in plans:
                 for z, row in enumerate(plan.rows):
                     if shifts := [modifier for modifier in row.shifts if modifier.interpolation == code]:
-                        up, down = np.array([modifier.arrays for modifier in shifts]).transpose(1, 2, 0) - row.nominal[:, None]
+                        up, down = (
+                            np.array([modifier.arrays for modifier in shifts]).transpose(1, 2, 0)
+                            - row.nominal[:, None]
+                        )
                         block = parts[z, self._layout.bin_ranges[plan.channel.name]]
-                        block[:, :, [numbers[modifier.name] for modifier in shifts]] = np.stack([up - down, up + down], axis=1) / 2
+                        block[:, :, [numbers[modifier.name] for modifier in shifts]] = (
+                            np.stack([up - down, up + down], axis=1) / 2
+                        )
             groups.append(ShiftGroup(selector, EvenPart(code), parts.reshape(*self.shape, -1)))
         return groups

@@ -13,11 +13,14 @@ from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import square
 from hepfit.engine.objective import Point
-from hepfit.model.events import EventBatch
+from hepfit.model.events import CHUNK, EventBatch
 from hepfit.model.plan import ChannelPlan
 from hepfit.model.walls import DensityWall
 from hepfit.pdfs.base import Sum
 from hepfit.pdfs.sampling import quadrature_points, resolve
+
+_ONES = np.ones(CHUNK)
+_FEW = 10
 
 
 class UnbinnedTerm:
@@ -25,7 +28,9 @@ class UnbinnedTerm:
 
     def __init__(self, plan: ChannelPlan, scope: Scope) -> None:
         self.channel = plan.channel
-        self.pdf = Sum([component.weight * component.shape for component in plan.components], name=plan.channel.name)
+        self.pdf = Sum(
+            [component.weight * component.shape for component in plan.components], name=plan.channel.name
+        )
         self._names = [observable.name for observable in self.channel.observables]
         self._intensity = self.pdf.intensity({})
         self._log_density = PointwiseExpansion(self._intensity, scope, self._names, logarithmic=True)
@@ -44,7 +49,9 @@ class UnbinnedTerm:
             value += self._wall.penalty(x, self._wall_scale(events, datasets), stiffness)
         return value  # type: ignore[no-any-return]
 
-    def add(self, point: Point, x: Array, events: EventBatch, datasets: Array, exact: Array, stiffness: float) -> None:
+    def add(
+        self, point: Point, x: Array, events: EventBatch, datasets: Array, exact: Array, stiffness: float
+    ) -> None:
         """Add the term and its derivatives to `point`."""
         expansion, hessian, chosen = self._log_density, point.curvature.shared, np.count_nonzero(exact)
         order = 2 if chosen else 1
@@ -76,7 +83,12 @@ class UnbinnedTerm:
         """Add the variance of the gradient for the first data set, estimated from its events."""
         expansion = self._log_density
         coefficients = expansion.coefficients(x, 1)
-        _, gram = self._sum(coefficients, events, np.zeros(1, dtype=int), events.weights if events.variances is None else events.variances)
+        _, gram = self._sum(
+            coefficients,
+            events,
+            np.zeros(1, dtype=int),
+            events.weights if events.variances is None else events.variances,
+        )
         first = expansion.first(coefficients)
         matrix[square(expansion.selector)] += first @ gram @ first.mT
 
@@ -91,13 +103,21 @@ class UnbinnedTerm:
         """Weighted events at quadrature nodes, over which a sum is the expectation of that over random events."""
         points, weights = quadrature_points(self._intensity, self.channel.observables, values)
         weights = weights if self.channel.extended else weights * observed
-        return EventBatch([points[name][None] for name in self._names], weights[None], np.array([len(weights)]))
+        return EventBatch(
+            [points[name][None] for name in self._names], weights[None], np.array([len(weights)])
+        )
 
-    def sample(self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator) -> EventBatch:
+    def sample(
+        self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator
+    ) -> EventBatch:
         """`count` random data sets."""
         events = self.expected_events(values, observed)
         sizes = rng.poisson(events, count) if self.channel.extended else np.full(count, round(events))
-        drawn = self.pdf.draw(int(sizes.sum()), values, rng) if sizes.any() else dict.fromkeys(self._names, np.empty(0))
+        drawn = (
+            self.pdf.draw(int(sizes.sum()), values, rng)
+            if sizes.any()
+            else dict.fromkeys(self._names, np.empty(0))
+        )
         return EventBatch.ragged([drawn[name] for name in self._names], None, sizes)
 
     def check(self, values: Mapping[str, float], events: EventBatch) -> None:
@@ -106,7 +126,9 @@ class UnbinnedTerm:
         if len(self._names) == 1:
             resolve(self._intensity, self.channel.observables[0], values)
         columns = dict(zip(self._names, events.dataset(0)[0], strict=True))
-        impossible = np.broadcast_to(~(np.asarray(self._intensity.evaluate({**values, **columns})) > 0), events.sizes[0])
+        impossible = np.broadcast_to(
+            ~(np.asarray(self._intensity.evaluate({**values, **columns})) > 0), events.sizes[0]
+        )
         if impossible.any():
             at = ", ".join(f"{name} = {column[np.argmax(impossible)]:g}" for name, column in columns.items())
             raise ModelError(f"the density is zero at {impossible.sum()} events, the first at {at}")
@@ -116,20 +138,31 @@ class UnbinnedTerm:
 
     def _wall_scale(self, events: EventBatch, datasets: Array) -> Array:
         """Turns the density into the number of events that it would give if it were the same everywhere."""
-        return self._volume * (np.ones(len(datasets)) if self.channel.extended else np.maximum(events.totals[datasets], 1))
+        return self._volume * (
+            np.ones(len(datasets)) if self.channel.extended else np.maximum(events.totals[datasets], 1)
+        )
 
-    def _sum(self, coefficients: Coefficients, events: EventBatch, datasets: Array, weights: Array | None) -> tuple[Array, Array]:
+    def _sum(
+        self, coefficients: Coefficients, events: EventBatch, datasets: Array, weights: Array | None
+    ) -> tuple[Array, Array]:
         """Sums over the events: of the log density and each basis member, and of products of first-order members."""
         expansion, rows = self._log_density, len(datasets)
         size = expansion.first_size if coefficients.order else 0
         sums, gram = np.zeros((rows, expansion.stack_sizes[coefficients.order])), np.zeros((rows, size, size))
         for chunk in events.chunks(datasets, expansion.fixed_columns, expansion.fixed_size, weights):
             count = chunk.rows.stop - chunk.rows.start
-            stack = expansion.points(coefficients, chunk.fixed, (count, chunk.size), chunk.rows if count < rows else None)
+            stack = expansion.points(
+                coefficients, chunk.fixed, (count, chunk.size), chunk.rows if count < rows else None
+            )
             basis = stack[1 : 1 + size].transpose(1, 0, 2)
-            sums[chunk.rows] += (stack.sum(axis=2) if chunk.weights is None else np.vecdot(stack, chunk.weights)).T
-            if size:
-                gram[chunk.rows] += (basis if chunk.weights is None else basis * chunk.weights[:, None]) @ basis.mT
+            sums[chunk.rows] += np.vecdot(
+                stack, _ONES[: chunk.size] if chunk.weights is None else chunk.weights
+            ).T
+            left = basis if chunk.weights is None else basis * chunk.weights[:, None]
+            # BLAS is slow to multiply matrices as flat as these; separate dot products take half the time.
+            gram[chunk.rows] += (
+                np.vecdot(left[:, :, None], basis[:, None]) if size <= _FEW else left @ basis.mT
+            )
         if len(events.sizes) > 1:
             empty = events.sizes[datasets] == 0
             sums[empty], gram[empty] = 0, 0

@@ -40,8 +40,12 @@ class DensityWall:
     @cached_property
     def _probes(self) -> tuple[Array, ScalarExpansion]:
         x = self._x
-        edges = [node.op.edges for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)]
-        fixed = np.unique(np.concatenate([x.low + (x.high - x.low) * _GRID, *((e[1:] + e[:-1]) / 2 for e in edges)]))
+        edges = [
+            node.op.edges for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)
+        ]
+        fixed = np.unique(
+            np.concatenate([x.low + (x.high - x.low) * _GRID, *((e[1:] + e[:-1]) / 2 for e in edges)])
+        )
         return fixed[None], ScalarExpansion(_landmarks(self._density, x), self._scope)
 
     def penalty(self, x: Array, scale: Array, stiffness: float) -> Array | float:
@@ -62,7 +66,9 @@ class DensityWall:
         point.value += 0.5 * stiffness * np.vecdot(depth, depth)
         point.gradient[:, expansion.selector] += stiffness * np.vecdot(slopes, depth[:, None])
         point.curvature.shared[square(expansion.selector)] += stiffness * slopes @ slopes.mT
-        expansion.add_second(point.curvature.shared, coefficients, stiffness * np.vecdot(basis, depth).T * exact[:, None])
+        expansion.add_second(
+            point.curvature.shared, coefficients, stiffness * np.vecdot(basis, depth).T * exact[:, None]
+        )
         point.violation = -depth.sum(axis=1) + (0 if point.violation is None else point.violation)
 
     def _at(self, coefficients: Coefficients, where: Array) -> Array:
@@ -93,7 +99,9 @@ class DensityWall:
             reach *= _ZOOM[1] - _ZOOM[0]
         depth = density.min(axis=2)
         # Two probes that coincide can lead to the same dip, which must count once.
-        repeated = np.triu((abs(where[:, :, None] - where[:, None]) < 1e-5 * (high - low)) & real[:, :, None], 1).any(axis=1)
+        repeated = np.triu(
+            (abs(where[:, :, None] - where[:, None]) < 1e-5 * (high - low)) & real[:, :, None], 1
+        ).any(axis=1)
         depth = np.where(real & ~repeated & (depth < floor), depth, 0)
         return (where, depth) if depth.any() else None
 
@@ -108,7 +116,9 @@ def _landmarks(density: Expression, x: Observable) -> list[Expression]:
             linear[id(node)] = True
         elif dependent:
             is_sum = node.op in (np.add, np.subtract)
-            is_scaling = node.op in (np.multiply, np.negative) or (node.op is np.divide and id(node.operands[0]) in linear)
+            is_scaling = node.op in (np.multiply, np.negative) or (
+                node.op is np.divide and id(node.operands[0]) in linear
+            )
             linear[id(node)] = all(dependent) and (is_sum or (is_scaling and len(dependent) == 1))
             if is_sum and linear[id(node)]:
                 at_low, at_high = substitute(node, {x.name: x.low}), substitute(node, {x.name: x.high})

@@ -89,15 +89,24 @@ class PDF(ABC):
     def pdf(self, x: Any, params: Values | None = None) -> Any:
         """The density at `x`, which maps names to values if there are several observables; zero off the range."""
         values = self._values(params)
-        columns = {o.name: np.asarray(x[o.name] if hasattr(x, "keys") else x, dtype=float) for o in self.observables}
-        outside = np.any(np.broadcast_arrays(*((columns[o.name] < o.low) | (columns[o.name] > o.high) for o in self.observables)), axis=0)
+        columns = {
+            o.name: np.asarray(x[o.name] if hasattr(x, "keys") else x, dtype=float) for o in self.observables
+        }
+        outside = np.any(
+            np.broadcast_arrays(
+                *((columns[o.name] < o.low) | (columns[o.name] > o.high) for o in self.observables)
+            ),
+            axis=0,
+        )
         inside = {o.name: np.clip(columns[o.name], o.low, o.high) for o in self.observables}
         return np.where(outside, 0.0, self.density.evaluate({**values, **inside}))[()]
 
     def integral(self, low: Any, high: Any, params: Values | None = None) -> Any:
         """The probability between `low` and `high`, which may be arrays, for a PDF of one observable."""
         x = self.observable
-        lows, highs = (np.clip(limit, x.low, x.high).astype(float) for limit in np.broadcast_arrays(low, high))
+        lows, highs = (
+            np.clip(limit, x.low, x.high).astype(float) for limit in np.broadcast_arrays(low, high)
+        )
         if (lows > highs).any():
             raise ModelError(f"{self.name}: the lower limit of an integral is above the upper one")
         probability = self.marginal({x.name: (Constant(lows.ravel()), Constant(highs.ravel()))})
@@ -120,7 +129,9 @@ class PDF(ABC):
     def observable(self) -> Observable:
         """The one observable."""
         if len(self.observables) != 1:
-            raise ModelError(f"{self.name} has several observables, {quoted(o.name for o in self.observables)}")
+            raise ModelError(
+                f"{self.name} has several observables, {quoted(o.name for o in self.observables)}"
+            )
         return self.observables[0]
 
     def _values(self, params: Any) -> Values:
@@ -166,7 +177,12 @@ class Extended(PDF):
 
     def __init__(self, shape: PDF, events: Operand) -> None:
         events = parameter_expression(events, f"the yield of {shape.name}")
-        self._freeze(shape.observables, shape.name, shape=shape.shape if isinstance(shape, Extended) else shape, events=events)
+        self._freeze(
+            shape.observables,
+            shape.name,
+            shape=shape.shape if isinstance(shape, Extended) else shape,
+            events=events,
+        )
 
     def marginal(self, box: Box) -> Expression:
         return self.shape.marginal(box) if box else self.shape.density
@@ -212,7 +228,12 @@ class Sum(PDF):
     weights: tuple[Expression, ...]
 
     def __init__(
-        self, pdfs: Sequence[PDF], *, fractions: Sequence[Operand] | None = None, recursive: bool = False, name: str | None = None
+        self,
+        pdfs: Sequence[PDF],
+        *,
+        fractions: Sequence[Operand] | None = None,
+        recursive: bool = False,
+        name: str | None = None,
     ) -> None:
         parts = tuple(pdfs)
         if not parts or not all(isinstance(part, PDF) for part in parts):
@@ -220,22 +241,36 @@ class Sum(PDF):
         observables = by_name(o for part in parts for o in part.observables)
         for part in parts:
             if len(part.observables) != len(observables):
-                raise ModelError(f"the PDFs of a sum must share their observables, but {part.name} lacks one of {quoted(observables)}")
+                raise ModelError(
+                    f"the PDFs of a sum must share their observables, but {part.name} lacks one of {quoted(observables)}"
+                )
             if fractions is None and part.events is None:
-                raise ModelError(f"{part.name} has no yield; write n * pdf for each term of a sum, or Sum(pdfs, fractions=[...])")
+                raise ModelError(
+                    f"{part.name} has no yield; write n * pdf for each term of a sum, or Sum(pdfs, fractions=[...])"
+                )
         if fractions is None:
             given, weights = None, [part.events for part in parts if part.events is not None]
         else:
             given = tuple(parameter_expression(fraction, "a fraction") for fraction in fractions)
             if len(given) != len(parts) - 1:
-                raise ModelError(f"a sum of {len(parts)} PDFs needs {len(parts) - 1} fractions, not {len(given)}")
+                raise ModelError(
+                    f"a sum of {len(parts)} PDFs needs {len(parts) - 1} fractions, not {len(given)}"
+                )
             weights, rest = [], as_expression(1.0)
             for fraction in given:
                 weights.append(rest * fraction if recursive else fraction)
                 rest = rest * (1 - fraction) if recursive else rest - fraction
             weights.append(rest)
         events = total(weights) if fractions is None else None
-        self._freeze(parts[0].observables, name, parts=parts, fractions=given, recursive=recursive, weights=tuple(weights), events=events)
+        self._freeze(
+            parts[0].observables,
+            name,
+            parts=parts,
+            fractions=given,
+            recursive=recursive,
+            weights=tuple(weights),
+            events=events,
+        )
 
     def intensity(self, box: Box) -> Expression:
         if self.fractions is None:
@@ -260,7 +295,9 @@ class Sum(PDF):
         if weights.min() < 0 or not weights.any():
             return super().draw(size, values, rng)
         sizes = rng.multinomial(size, weights / weights.sum())
-        drawn = [part.draw(n, values, rng) for part, n in zip(self.parts, sizes, strict=True) if n or not size]
+        drawn = [
+            part.draw(n, values, rng) for part, n in zip(self.parts, sizes, strict=True) if n or not size
+        ]
         order = rng.permutation(size)
         return {name: np.concatenate([columns[name] for columns in drawn])[order] for name in drawn[0]}
 

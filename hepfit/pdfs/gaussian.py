@@ -42,7 +42,11 @@ class Gaussian(Shape):
         return np.exp(-0.5 * self._standardised(x) ** 2)
 
     def area(self, low: Expression, high: Expression) -> Any:
-        return ROOT_TWO_PI * self.arguments["sigma"] * normal_probability(self._standardised(low), self._standardised(high))
+        return (
+            ROOT_TWO_PI
+            * self.arguments["sigma"]
+            * normal_probability(self._standardised(low), self._standardised(high))
+        )
 
     def quantile(self, probability: Array, arguments: Mapping[str, float]) -> Any:
         mean, x = arguments["mean"], self.observable

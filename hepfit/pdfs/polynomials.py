@@ -19,8 +19,12 @@ class Series(Shape):
 
     def __init__(self, x: Observable, coefficients: Sequence[Operand], *, name: str | None = None) -> None:
         if not hasattr(coefficients, "__iter__"):
-            raise ModelError(f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}")
-        super().__init__(x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)})
+            raise ModelError(
+                f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}"
+            )
+        super().__init__(
+            x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)}
+        )
 
     @property
     def coefficients(self) -> tuple[Expression, ...]:
@@ -44,7 +48,10 @@ class Series(Shape):
         count = len(self.weights)
         nodes, shares = leggauss(count // 2 + 1)
         at_nodes = [self.basis(low + (high - low) * (node + 1) / 2, count) for node in nodes]
-        areas = (total(s * terms[k] for s, terms in zip(shares, at_nodes, strict=True)) * (high - low) / 2 for k in range(count))
+        areas = (
+            total(s * terms[k] for s, terms in zip(shares, at_nodes, strict=True)) * (high - low) / 2
+            for k in range(count)
+        )
         return total(weight * area for weight, area in zip(self.weights, areas, strict=True))
 
     def centred(self, x: Expression) -> Expression:

@@ -24,7 +24,9 @@ def resolve(density: Expression, x: Observable, values: Mapping[str, float]) -> 
     for fault, where in (("undefined, or too sharp to integrate,", undefined), ("negative", negative)):
         if where.any():
             nodes = mesh.nodes[where]
-            raise ModelError(f"the density is {fault} for {x.name} between {nodes.min():.4g} and {nodes.max():.4g}")
+            raise ModelError(
+                f"the density is {fault} for {x.name} between {nodes.min():.4g} and {nodes.max():.4g}"
+            )
     return mesh
 
 
@@ -39,7 +41,11 @@ def quadrature_points(
 
 
 def sample_by_rejection(
-    density: Expression, observables: Sequence[Observable], size: int, values: Mapping[str, float], rng: np.random.Generator
+    density: Expression,
+    observables: Sequence[Observable],
+    size: int,
+    values: Mapping[str, float],
+    rng: np.random.Generator,
 ) -> dict[str, Array]:
     """Draw under a staircase that lies above `density`."""
     (x,) = observables

@@ -58,7 +58,9 @@ class Shape(PDF):
 
     @cached_property
     def _norm(self) -> Expression:
-        return as_expression(self.area(as_expression(self.observable.low), as_expression(self.observable.high)))
+        return as_expression(
+            self.area(as_expression(self.observable.low), as_expression(self.observable.high))
+        )
 
     def marginal(self, box: Box) -> Expression:
         if self.observable.name not in box:
@@ -69,20 +71,30 @@ class Shape(PDF):
     def check(self, values: Values) -> None:
         self._check_arguments(values)
         if _of_parameters(self._norm) and not 0 < (norm := self._norm.evaluate(values)) < np.inf:
-            x, at = self.observable, ", ".join(f"{k} = {v.evaluate(values):g}" for k, v in self.arguments.items())
+            x, at = (
+                self.observable,
+                ", ".join(f"{k} = {v.evaluate(values):g}" for k, v in self.arguments.items()),
+            )
             fault = "cannot be computed reliably" if np.isnan(norm) else f"is {norm:g}"
-            raise ModelError(f"{self.name}: its integral over {x.name} in [{x.low:g}, {x.high:g}] {fault}{' at ' + at if at else ''}")
+            raise ModelError(
+                f"{self.name}: its integral over {x.name} in [{x.low:g}, {x.high:g}] {fault}{' at ' + at if at else ''}"
+            )
 
     def draw(self, size: int, values: Values, rng: np.random.Generator) -> Columns:
         if type(self).quantile is Shape.quantile:
             return super().draw(size, values, rng)
         x = self.observable
-        drawn = self.quantile(rng.random(size), {key: value.evaluate(values) for key, value in self.arguments.items()})
+        drawn = self.quantile(
+            rng.random(size), {key: value.evaluate(values) for key, value in self.arguments.items()}
+        )
         return super().draw(size, values, rng) if drawn is None else {x.name: np.clip(drawn, x.low, x.high)}
 
     def _check_arguments(self, values: Values) -> None:
         for key in self.positive:
-            if _of_parameters(self.arguments[key]) and not (value := self.arguments[key].evaluate(values)) > 0:
+            if (
+                _of_parameters(self.arguments[key])
+                and not (value := self.arguments[key].evaluate(values)) > 0
+            ):
                 raise ModelError(f"{self.name}: {key} must be positive, not {value:g}")
 
 

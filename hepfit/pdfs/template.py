@@ -41,7 +41,9 @@ class Template(Shape):
         with located(self.name):
             given = Histogram.of(histogram)
             if not given.edges:
-                given = Histogram(given.counts, binning(x.bins or len(given), x.low, x.high), variances=given.variances)
+                given = Histogram(
+                    given.counts, binning(x.bins or len(given), x.low, x.high), variances=given.variances
+                )
             given = given.within([(x.low, x.high)])
             if (given.counts < 0).any():
                 index = int(np.argmax(given.counts < 0))
@@ -63,7 +65,10 @@ class Template(Shape):
 
     def area(self, low: Expression, high: Expression) -> Any:
         edges, counts = self.histogram.edges[0], self.histogram.counts
-        below, above = np.concatenate([[0], np.cumsum(counts)]), np.concatenate([np.cumsum(counts[::-1])[::-1], [0]])
+        below, above = (
+            np.concatenate([[0], np.cumsum(counts)]),
+            np.concatenate([np.cumsum(counts[::-1])[::-1], [0]]),
+        )
         limits = (low.evaluate(), high.evaluate())
         (before, upto), (onwards, after) = np.interp(limits, edges, below), np.interp(limits, edges, above)
         # Summed from the nearer end, so that a steep spectrum keeps its last bins.
