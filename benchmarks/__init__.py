@@ -1,0 +1,1 @@
+"""Speed of hepfit beside its peers. Run with `python -m benchmarks`."""

@@ -1,0 +1,38 @@
+"""Whether a peer's answer is hepfit's."""
+
+from enum import Enum
+
+import numpy as np
+
+DEPTH_TOLERANCE = 0.01
+POI_TOLERANCE_IN_ERRORS = 0.1
+# Limits allow for the peers that interpolate between 15 points.
+RELATIVE_TOLERANCES = {"error": 0.03, "cls": 0.01, "limits": 0.02}
+
+
+class Verdict(Enum):
+    AGREES = "agrees"
+    HIGHER = "did not converge to hepfit's minimum"
+    LOWER = "found a lower minimum than hepfit"
+    DIFFERS = "differs"
+
+
+def compare(ours, theirs):
+    """The verdict on a peer's answer, and the numbers behind it."""
+    for key, value in ours.items():
+        if key == "error" and np.isnan(value):
+            continue  # A parameter at its bound has no symmetric error.
+        if np.all(np.abs(np.subtract(theirs[key], value)) <= _tolerance(key, ours, theirs)):
+            continue
+        if key == "depth" and np.isfinite(gap := value - theirs[key]):
+            return Verdict.HIGHER if gap > 0 else Verdict.LOWER, f"by {abs(gap):.3g} in -2 ln L"
+        return Verdict.DIFFERS, f"{key} {np.round(theirs[key], 5)}, hepfit {np.round(value, 5)}"
+    return Verdict.AGREES, ""
+
+
+def _tolerance(key, ours, theirs):
+    if key == "depth":
+        return DEPTH_TOLERANCE
+    if key == "poi":
+        return POI_TOLERANCE_IN_ERRORS * np.nan_to_num(ours["error"], nan=theirs["error"])
+    return RELATIVE_TOLERANCES[key] * np.abs(ours[key])

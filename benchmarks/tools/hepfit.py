@@ -1,0 +1,74 @@
+"""hepfit, with its default settings."""
+
+import platform
+
+import numpy as np
+
+import hepfit as hf
+from benchmarks.tools import cls_command, fit_answer
+
+VERSION = f"hepfit {hf.__version__} with NumPy {np.__version__} on Python {platform.python_version()}"
+
+
+def fit_workspace(path):
+    return _fit(*_workspace(path))
+
+
+def fit_spectrum(**spectrum):
+    return _fit(*_spectrum(**spectrum))
+
+
+def cls_workspace(path):
+    model, data = _workspace(path)
+    return lambda: {"cls": hf.CLsCalculator(model, data).test(1.0).cls}
+
+
+def limit_workspace(path, span):
+    return _limit(*_workspace(path))
+
+
+def limit_spectrum(span, **spectrum):
+    return _limit(*_spectrum(**spectrum))
+
+
+def command_workspace(path):
+    return cls_command("hepfit", "cls", path)
+
+
+def _workspace(path):
+    workspace = hf.Workspace.load(path)
+    return workspace.model(), workspace.data()
+
+
+def _spectrum(path, window, parameters):
+    mass = hf.Observable("mass", *window)
+    p = {
+        name: hf.Parameter(name, start, bounds=tuple(bounds))
+        if bounds
+        else hf.Parameter(name, start, fixed=True)
+        for name, (start, *bounds) in parameters.items()
+    }
+    pdf = p["n_sig"] * hf.Gaussian(mass, p["mean"], p["sigma"]) + p["n_bkg"] * hf.Exponential(
+        mass, p["slope"]
+    )
+    return hf.Model(pdf, poi="n_sig"), np.load(path)
+
+
+def _fit(model, data):
+    start_nll = model.nll(data)
+
+    def run():
+        fit = model.fit(data)
+        if not fit.valid:
+            raise RuntimeError("the fit is not valid")
+        return fit_answer(start_nll, fit.nll, fit.values[model.poi], fit.errors[model.poi])
+
+    return run
+
+
+def _limit(model, data):
+    def run():
+        limit = hf.CLsCalculator(model, data).upper_limit()
+        return {"limits": [limit.observed, *limit.expected]}
+
+    return run

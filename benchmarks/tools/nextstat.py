@@ -1,0 +1,45 @@
+"""NextStat, through its public Python functions and its command."""
+
+from importlib.metadata import version
+from pathlib import Path
+
+import nextstat
+
+from benchmarks.tools import cls_command, fit_answer
+
+VERSION = f"NextStat {version('nextstat')}"
+nextstat.set_threads(1)
+
+
+def fit_workspace(path):
+    model = _model(path)
+    start_nll, poi = model.nll(model.suggested_init()), model.poi_index()
+
+    def run():
+        fit = nextstat.fit(model)
+        return fit_answer(start_nll, fit.nll, fit.parameters[poi], fit.uncertainties[poi])
+
+    return run
+
+
+def cls_workspace(path):
+    model = _model(path)
+    return lambda: {"cls": nextstat.hypotest(1.0, model)}
+
+
+def limit_workspace(path, span):
+    model = _model(path)
+
+    def run():
+        observed, expected = nextstat.upper_limit(model, method="root", lo=span[0], hi=span[1])
+        return {"limits": [observed, *sorted(expected)]}
+
+    return run
+
+
+def command_workspace(path):
+    return cls_command("nextstat", "hypotest", "--input", path, "--mu", "1", "--expected-set")
+
+
+def _model(path):
+    return nextstat.HistFactoryModel.from_workspace(Path(path).read_text())

@@ -1,0 +1,100 @@
+"""RooFit and RooStats with the vectorised "cpu" backend."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import ROOT
+
+from benchmarks.tools import fit_answer
+from benchmarks.tools.histfactory import root_workspace
+
+VERSION = f"ROOT {ROOT.__version__}"
+# conda's build takes its scalar library unless told otherwise.
+_flags = Path("/proc/cpuinfo").read_text().split()
+ROOT.gEnv.SetValue(
+    "RooFit.BatchCompute", "avx512" if "avx512vl" in _flags else "avx2" if "avx2" in _flags else "auto"
+)
+ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.ERROR)
+ROOT.Math.MinimizerOptions.SetDefaultMinimizer("Minuit2")
+ROOT.Math.MinimizerOptions.SetDefaultStrategy(0)
+
+
+def fit_workspace(path, backend="cpu"):
+    workspace = root_workspace(json.loads(Path(path).read_text()))
+    config = workspace["ModelConfig"]
+    options = {"GlobalObservables": config.GetGlobalObservables(), "EvalBackend": backend}
+    return _fit(workspace, config.GetPdf(), config.GetParametersOfInterest().first().GetName(), options)
+
+
+def fit_spectrum(backend="cpu", **spectrum):
+    workspace = _spectrum(**spectrum)
+    return _fit(workspace, workspace["model"], "n_sig", {"EvalBackend": backend})
+
+
+def limit_spectrum(span, **spectrum):
+    workspace = _spectrum(**spectrum)
+    signal, background = _hypothesis(workspace, "signal"), _hypothesis(workspace, "background", n_sig=0)
+    reset = _resetter(workspace)
+    ROOT.RooStats.AsymptoticCalculator.SetPrintLevel(-1)
+
+    def run():
+        reset()
+        calculator = ROOT.RooStats.AsymptoticCalculator(workspace["obsData"], background, signal)
+        calculator.SetOneSided(True)
+        inverter = ROOT.RooStats.HypoTestInverter(calculator)
+        inverter.SetConfidenceLevel(0.95)
+        inverter.UseCLs(True)
+        inverter.SetFixedScan(15, *span)
+        result = inverter.GetInterval()
+        return {"limits": [result.UpperLimit(), *(result.GetExpectedUpperLimit(n) for n in range(-2, 3))]}
+
+    return run
+
+
+def _spectrum(path, window, parameters):
+    workspace = ROOT.RooWorkspace()
+    for name, numbers in {"mass": window, **parameters}.items():
+        workspace.factory(f"{name}{numbers}")
+    workspace.factory("Gaussian::peak(mass, mean, sigma)")
+    workspace.factory("Exponential::continuum(mass, slope)")
+    workspace.factory("SUM::model(n_sig * peak, n_bkg * continuum)")
+    workspace.Import(ROOT.RooDataSet.from_numpy({"mass": np.load(path)}, [workspace["mass"]], name="obsData"))
+    return workspace
+
+
+def _hypothesis(workspace, name, **values):
+    config = ROOT.RooStats.ModelConfig(name, workspace)
+    config.SetPdf("model")
+    config.SetObservables("mass")
+    config.SetParametersOfInterest("n_sig")
+    config.SetNuisanceParameters("n_bkg,slope")
+    snapshot = config.GetParametersOfInterest().snapshot()
+    for parameter, value in values.items():
+        snapshot[parameter].setVal(value)
+    config.SetSnapshot(snapshot)
+    return config
+
+
+def _resetter(workspace):
+    """A callable that restores values and errors, since Minuit takes past errors as its steps."""
+    variables = workspace.allVars()
+    start = variables.snapshot()
+    return lambda: variables.assign(start)
+
+
+def _fit(workspace, pdf, poi, options):
+    nll = pdf.createNLL(workspace["obsData"], **options)
+    start_nll, reset = nll.getVal(), _resetter(workspace)
+
+    def run():
+        reset()
+        minimizer = ROOT.RooMinimizer(nll)
+        minimizer.setPrintLevel(-1)
+        minimizer.setStrategy(0)
+        minimizer.migrad()
+        minimum = nll.getVal()
+        minimizer.hesse()
+        return fit_answer(start_nll, minimum, workspace[poi].getVal(), workspace[poi].getError())
+
+    return run
