@@ -15,7 +15,7 @@ LENGTH = 10
 
 @dataclass(frozen=True)
 class Frame:
-    """Puts the range [0, 10] of a plain coordinate u at x = offset + scale * u, and makes parameters to suit."""
+    """Puts the range [0, 10] of u at x = offset + scale * u, and makes parameters to suit."""
 
     offset: float
     scale: float

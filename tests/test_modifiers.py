@@ -44,7 +44,7 @@ def normal(observed, mean, sigma):
 
 
 class Twin:
-    """Reads only what was passed to the modifiers. `channels` maps names to {sample: (nominal, *modifiers)}."""
+    """A model and its slow copy. `channels` maps names to {sample: (nominal, *modifiers)}."""
 
     def __init__(self, channels):
         self.channels = channels
