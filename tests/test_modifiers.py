@@ -262,3 +262,31 @@ def test_pdf_sample_beside_a_template(code, alpha):
     nll = poisson(data, expected) + normal(0, alpha, 1) + normal(1, 1, np.divide(ERRORS, NOMINAL))
     assert model.nll(data, values) == pytest.approx(nll, rel=1e-10)
     assert_exact_derivatives(model, data, values)
+
+
+@pytest.mark.parametrize("seed", [23, 25, 84, 115, 164])
+def test_lower_minimum_across_a_corner(seed):
+    # With these seeds the likelihood has a shallow minimum on each side of a corner of code 0 or 1.
+    rng = np.random.default_rng(seed)
+    bins = rng.integers(1, 5)
+    nominal = rng.uniform(0.3, 1, bins) * 10 ** rng.uniform(0, 2.5)
+    signal = rng.uniform(0, 5, bins), hf.NormFactor("mu")
+    factors = rng.uniform(0.85, 1.4), rng.uniform(0.7, 1.15)
+    rate = hf.NormSys("a", *factors, interpolation=rng.choice(["1", "4"]))
+    variations = nominal * rng.uniform(0.85, 1.25, bins), nominal * rng.uniform(0.8, 1.15, bins)
+    shape = hf.HistoSys("h", *variations, interpolation=rng.choice(["0", "2", "4p"]))
+    background = nominal, rate, shape, hf.StatError(nominal * rng.uniform(0.02, 0.2, bins))
+    twin = Twin({"A": {"signal": signal, "background": background}})
+    data = {"A": rng.poisson(nominal * rng.uniform(0.6, 1.4, bins))}
+    lowest = min(
+        optimize.minimize(
+            lambda x: twin.nll(data, x),
+            [1, np.mean(a), np.mean(h)] + [1] * bins,
+            bounds=[(0, None), a, h] + [(1e-3, None)] * bins,
+            method="SLSQP",
+            tol=1e-9,
+        ).fun
+        for a in ((-1, 0), (0, 1))
+        for h in ((-1, 0), (0, 1))
+    )
+    assert twin.model.fit(data).nll < lowest + 1e-4
