@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
@@ -23,7 +24,9 @@ class Workspace:
     models, datasets
         Plain dictionaries. Each measurement of a HistFactory file is one model.
     source
-        The file that it was loaded from, if any.
+        The file that it was loaded from, if any, with the signal and patches that were applied.
+    absent_pois
+        By model, a parameter of interest that the file names and the model lacks.
     """
 
     def __init__(
@@ -31,11 +34,10 @@ class Workspace:
     ) -> None:
         self.models, self.datasets = dict(models or {}), dict(datasets or {})
         self.source = ""
-        self._absent_pois: dict[str, str] = {}
+        self.absent_pois: dict[str, str] = {}
 
-    @classmethod
+    @staticmethod
     def load(
-        cls,
         source: Source,
         *,
         patches: Iterable[Source] = (),
@@ -53,32 +55,25 @@ class Workspace:
         """
         if (patchset is None) != (signal is None):
             raise ModelError("`patchset` and `signal` go together; `PatchSet(file)` lists the signals")
-        workspace = cls()
-        workspace.source = describe(source)
-        with located(workspace.source):
-            document = read_json(source)
-        if patchset is not None and signal is not None:
-            document = (patchset if isinstance(patchset, PatchSet) else PatchSet(patchset)).apply(
-                document, signal
-            )
-        for patch in [patches] if isinstance(patches, str) or not isinstance(patches, Iterable) else patches:
-            with located(describe(patch) or "patch"):
-                document = apply_patch(document, read_json(patch))
-        with located(workspace.source):
-            workspace._read_histfactory(document)
-        return workspace
+        return WorkspaceLoader(source, patches=patches, patchset=patchset).load(signal)
 
-    def model(self, name: str | None = None, *, poi: str | None = None) -> Model:
-        """The model called `name`, by default the first; with `poi` in place of its own parameter of interest."""
+    def model(self, name: str | None = None, *, poi: str | None = None, require_poi: bool = True) -> Model:
+        """The model called `name`, by default the first; `poi` replaces its parameter of interest.
+
+        One that the file names and the model lacks is an error, unless `require_poi` is false.
+        """
         with located(self.source):
             name, model = _pick(self.models, name, "model")
             if poi is not None:
-                return model.replace(poi=poi)
-            if model.poi is None and name in self._absent_pois:
-                raise ModelError(
-                    f"measurement {name!r}: the parameter of interest {self._absent_pois[name]!r} is absent from every "
-                    "sample; apply a signal patch to a background-only file, or choose another `poi`"
+                return model.replace(poi=_single_parameter(model, poi))
+            if require_poi and model.poi is None and name in self.absent_pois:
+                absent = self.absent_pois[name]
+                cause = (
+                    f"has a value for each bin; choose one, such as {model.groups[absent][0]!r}, as the `poi`"
+                    if absent in model.groups
+                    else "is absent from every sample; apply a signal patch, or choose another `poi`"
                 )
+                raise ModelError(f"measurement {name!r}: the parameter of interest {absent!r} {cause}")
             return model
 
     def data(self, name: str | None = None) -> Dataset:
@@ -86,19 +81,68 @@ class Workspace:
         with located(self.source):
             return _pick(self.datasets, name, "data set")[1]
 
-    def _read_histfactory(self, document: Any) -> None:
-        parsed = HistFactoryDocument(document)
-        self.datasets["observed"] = parsed.data
-        for name in parsed.measurements:
-            model, poi = parsed.model(name), parsed.poi(name)
-            self.models[name] = model.replace(poi=poi) if poi in model.parameters else model
-            if poi is not None and poi not in model.parameters:
-                self._absent_pois[name] = poi
-
     def __repr__(self) -> str:
         return (
             f"<Workspace; models: {quoted(self.models) or 'none'}; data: {quoted(self.datasets) or 'none'}>"
         )
+
+
+class WorkspaceLoader:
+    """The files of `Workspace.load`, read and checked once, from which each signal's workspace is made."""
+
+    def __init__(
+        self, source: Source, *, patches: Iterable[Source] = (), patchset: Source | PatchSet | None = None
+    ) -> None:
+        self._name = describe(source)
+        with located(self._name):
+            self._document = read_json(source)
+        self.patchset = patchset if patchset is None or isinstance(patchset, PatchSet) else PatchSet(patchset)
+        if self.patchset is not None:
+            self.patchset.verify(self._document)
+        self._patches: list[tuple[str, Any]] = []
+        for index, patch in enumerate([patches] if isinstance(patches, str | os.PathLike) else patches):
+            name = describe(patch) or f"patch {index + 1}"
+            with located(name):
+                self._patches.append((name, read_json(patch)))
+
+    def describe(self, signal: str | None = None) -> str:
+        """The name by which messages refer to the workspace of `signal`."""
+        changes = [f"signal {signal!r}"] * (signal is not None) + [name for name, _ in self._patches]
+        return f"{self._name or 'workspace'} with {', '.join(changes)}" if changes else self._name
+
+    def load(self, signal: str | None = None) -> Workspace:
+        """The workspace with one signal of the patchset, or with none, and then all patches."""
+        document = self._document
+        if signal is not None:
+            if self.patchset is None:
+                raise ModelError("a `signal` needs a `patchset`")
+            document = self.patchset.apply(document, signal)
+        for name, patch in self._patches:
+            with located(name):
+                document = apply_patch(document, patch)
+        with located(self.describe(signal)):
+            workspace = _from_histfactory(HistFactoryDocument(document))
+        workspace.source = self.describe(signal)
+        return workspace
+
+
+def _from_histfactory(parsed: HistFactoryDocument) -> Workspace:
+    workspace = Workspace(datasets={"observed": parsed.data})
+    for name in parsed.measurements:
+        model, poi = parsed.model(name), parsed.poi(name)
+        if poi is not None:
+            if (parameter := _single_parameter(model, poi)) in model.parameters:
+                model = model.replace(poi=parameter)
+            else:
+                workspace.absent_pois[name] = poi
+        workspace.models[name] = model
+    return workspace
+
+
+def _single_parameter(model: Model, name: str) -> str:
+    """As in pyhf, a per-bin modifier of one bin can stand for its parameter."""
+    members = model.groups.get(name, ())
+    return members[0] if len(members) == 1 else name
 
 
 def _pick(entries: Mapping[str, T], name: str | None, kind: str) -> tuple[str, T]:

@@ -1,8 +1,13 @@
 """Checked access to the members of a JSON document."""
 
+import json
+import reprlib
+import sys
 from collections.abc import Collection, Mapping
+from numbers import Real
 from typing import Any
 
+from hepfit.core.checks import position
 from hepfit.core.errors import FormatError, quoted
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
@@ -19,14 +24,27 @@ def member(parent: Any, key: str, kind: type | None = None) -> Any:
     return parent[key]
 
 
-def numbers(parent: Any, key: str) -> list[Any]:
-    """A flat list under `key`; what uses it checks that its entries are numbers."""
-    values = member(parent, key, list)
-    if not {float, int}.issuperset(map(type, values)) and any(
-        isinstance(value, list | bool) for value in values
-    ):
-        raise FormatError(f"{key!r} must be a flat list of numbers, not {_brief(values)}")
-    return values  # type: ignore[no-any-return]
+def number(value: Any, what: str) -> float:
+    """`value` as a float; what uses it checks its range."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise FormatError(f"{what} must be a number, not {_brief(value)}")
+    if isinstance(value, int) and abs(value) > sys.float_info.max:
+        raise FormatError(f"{what} is an integer too large for a floating-point number")
+    return float(value)
+
+
+def numbers(parent: Any, key: str) -> list[float]:
+    """The number for each bin under `key`; what uses them checks their range."""
+    values: list[Any] = member(parent, key, list)
+    if {float}.issuperset(map(type, values)):
+        return values
+    converted = []
+    for index, value in enumerate(values):
+        try:
+            converted.append(number(value, repr(key)))
+        except FormatError as error:
+            raise FormatError(f"{position('bin', index, len(values))}: {error}") from None
+    return converted
 
 
 def only(parent: Mapping[str, Any], allowed: Collection[str]) -> None:
@@ -36,5 +54,7 @@ def only(parent: Mapping[str, Any], allowed: Collection[str]) -> None:
 
 
 def _brief(value: Any) -> str:
-    text = repr(value)
+    if value is None or isinstance(value, bool):
+        return json.dumps(value)
+    text = reprlib.repr(value)
     return text if len(text) < 60 else text[:57] + "..."

@@ -29,8 +29,10 @@ def read_json(source: Source) -> Any:
                 content: str | bytes = file.read(LARGEST_DOCUMENT + 1)
         else:
             content = source.read(LARGEST_DOCUMENT + 1)
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, ValueError, zlib.error) as error:
         raise FormatError(f"cannot be read: {getattr(error, 'strerror', None) or error}") from None
+    if not content:
+        raise FormatError("is empty")
     if len(content) > LARGEST_DOCUMENT:
         raise FormatError(f"is larger than the limit of {LARGEST_DOCUMENT >> 20} MiB")
     try:

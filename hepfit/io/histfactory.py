@@ -7,7 +7,7 @@ from hepfit.core.checks import finite_array, require_unique
 from hepfit.core.data import Dataset, Histogram
 from hepfit.core.errors import FormatError, located, unknown
 from hepfit.core.variables import Parameter
-from hepfit.io.document import member, numbers, only
+from hepfit.io.document import member, number, numbers, only
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.constraints import Constraint, GaussianConstraint, PoissonConstraint
 from hepfit.model.inputs import match_data
@@ -36,7 +36,7 @@ class HistFactoryDocument:
                 "this is a patch or a patchset, not a workspace; apply it to the workspace that it belongs to"
             )
         specs = _by_name(member(document, "channels", list), "channel")
-        if member(document, "version") != "1.0.0":
+        if member(document, "version", str) != "1.0.0":
             raise FormatError(
                 f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'"
             )
@@ -48,8 +48,11 @@ class HistFactoryDocument:
         self._model = Model(channels)
         observations = _by_name(member(document, "observations", list), "observation")
         counts = {}
-        for name in specs.keys() & observations.keys():
+        for name in specs:
             with located(f"channel {name!r}"):
+                if name not in observations:
+                    raise FormatError(unknown("observation", name, observations))
+                only(observations[name], ("name", "data"))
                 counts[name] = Histogram(
                     finite_array(numbers(observations[name], "data"), "observed count", negative=False)
                 )
@@ -65,6 +68,7 @@ class HistFactoryDocument:
         model, parameters, constraints = self._model, list[Parameter](), list[Constraint]()
         with located(f"measurement {measurement!r}"):
             config = member(self.measurements[measurement], "config", dict)
+            only(config, ("poi", "parameters"))
             settings = _by_name(member(config, "parameters", list), "parameter")
             samples = (sample for channel in model.channels.values() for sample in channel.samples)
             if (
@@ -112,11 +116,12 @@ def _modifier(spec: Any) -> Modifier:
             raise FormatError(unknown("modifier type", kind, _TYPES))
         only(spec, ("name", "type", "data"))
         if kind == "normsys":
-            variations = member(member(spec, "data", dict), "hi"), member(spec["data"], "lo")
-            if None in variations:
-                raise FormatError("'hi' and 'lo' must be numbers")
+            factors = member(spec, "data", dict)
+            up, down = number(member(factors, "hi"), "'hi'"), number(member(factors, "lo"), "'lo'")
+            only(factors, ("hi", "lo"))
         elif kind == "histosys":
             variations = numbers(member(spec, "data", dict), "hi_data"), numbers(spec["data"], "lo_data")
+            only(spec["data"], ("hi_data", "lo_data"))
         elif kind in ("shapesys", "staterror"):
             errors = numbers(spec, "data")
         elif spec.get("data") is not None or (kind == "lumi" and name != "lumi"):
@@ -125,7 +130,7 @@ def _modifier(spec: Any) -> Modifier:
             )
     match kind:
         case "normsys":
-            return NormSys(name, *variations)
+            return NormSys(name, up, down)
         case "histosys":
             return HistoSys(name, *variations)
         case "shapesys":
@@ -136,6 +141,14 @@ def _modifier(spec: Any) -> Modifier:
             # The measurement gives the real uncertainty.
             return Lumi(1.0)
     return NormFactor(name) if kind == "normfactor" else ShapeFactor(name)
+
+
+def _setting(key: str, value: Any) -> Any:
+    if key != "bounds":
+        return number(value, f"each of {key!r}")
+    if not isinstance(value, list) or len(value) != 2:
+        raise FormatError("'bounds' must be a list of pairs, as in [[0, 10]]")
+    return tuple(number(end, "a bound") for end in value)
 
 
 def _apply_settings(
@@ -150,20 +163,15 @@ def _apply_settings(
     for key, values in lists.items():
         if len(values) != len(members):
             raise FormatError(f"{key!r} has {len(values)} entries, expected {len(members)}")
-    fixed = "fixed" in spec and member(spec, "fixed", bool)
     for index, name in enumerate(members):
-        given, default = {key: values[index] for key, values in lists.items()}, model.parameters[name]
-        parameter = Parameter(
-            name, given.get("inits", default.value), bounds=given.get("bounds", default.bounds), fixed=True
+        given, default = (
+            {key: _setting(key, values[index]) for key, values in lists.items()},
+            model.parameters[name],
         )
-        if "inits" not in given and not fixed:
-            parameter = parameter.replace(
-                value=min(max(parameter.value, parameter.bounds[0]), parameter.bounds[1])
-            )
-        # A bin without an uncertainty stays fixed, unless it is given one here.
-        parameters.append(
-            parameter.replace(fixed=fixed or (default.fixed and not given.keys() & {"sigmas", "factors"}))
-        )
+        fixed = member(spec, "fixed", bool) if "fixed" in spec else default.fixed
+        lower, upper = bounds = given.get("bounds", default.bounds)
+        start = default.value if fixed else min(max(default.value, lower), upper)
+        parameters.append(Parameter(name, given.get("inits", start), bounds=bounds, fixed=fixed))
         if measured := given.keys() & {"auxdata", "sigmas", "factors"}:
             own = model.constraints.get(name)
             if own is None or ("factors" if own.family == "normal" else "sigmas") in measured:
