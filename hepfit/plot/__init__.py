@@ -1,0 +1,7 @@
+"""Figures of results. Each function takes `ax=` and returns a `Plot`."""
+
+from hepfit.plot.canvas import Plot
+from hepfit.plot.fits import fit
+from hepfit.plot.scans import cls, profile
+
+__all__ = ["Plot", "cls", "fit", "profile"]

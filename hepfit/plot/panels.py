@@ -1,0 +1,128 @@
+"""The parts of a panel that compares data with a model. Each artist carries its name as its label."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from hepfit.core.typing import Array
+from hepfit.plot import style
+from hepfit.plot.counts import error_bars, pulls
+from hepfit.plot.spectra import Spectrum
+from hepfit.plot.style import VERBATIM, Entries
+
+
+def draw_data(ax: Axes, spectrum: Spectrum) -> Entries:
+    """Points with error bars."""
+    points = ax.errorbar(
+        (spectrum.edges[:-1] + spectrum.edges[1:]) / 2,
+        spectrum.counts * spectrum.scale,
+        yerr=error_bars(spectrum.counts, spectrum.variances) * spectrum.scale,
+        xerr=None if spectrum.even else np.diff(spectrum.edges) / 2,
+        fmt="o",
+        color=style.ink(),
+        markersize=style.font_size() * (0.38 if len(spectrum.counts) <= 50 else 0.24),
+        elinewidth=style.font_size() / 10,
+        capsize=0,
+        zorder=4,
+        label="Data",
+    )
+    return [(points, "Data")]
+
+
+def draw_curves(ax: Axes, spectrum: Spectrum, order: Mapping[str, int]) -> Entries:
+    """The total, and its components if there are several, in the styles that `order` numbers."""
+    heights = {label: curve * spectrum.reference_width for label, curve in spectrum.curves.items()}
+    (total,) = ax.plot(spectrum.grid, sum(heights.values()), zorder=3, label="Fit", **style.line(0))
+    return [(total, "Fit")] + [
+        (ax.plot(spectrum.grid, curve, label=label, **style.line(1 + order[label]))[0], label)
+        for label, curve in heights.items()
+        if len(heights) > 1
+    ]
+
+
+def draw_stack(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], *, log: bool) -> Entries:
+    """Stacked components with their total. Negative yields hang below zero.
+
+    The largest lies at the bottom, or on a logarithmic axis the smallest, where it can be seen.
+    """
+    above, below, entries = np.zeros(len(spectrum.counts)), np.zeros(len(spectrum.counts)), []
+    for label in sorted(spectrum.expected, key=order.__getitem__, reverse=log):
+        heights = spectrum.expected[label] * spectrum.scale
+        base = np.where(heights < 0, below, above)
+        look = style.fill(order[label])
+        entries.append(
+            (ax.stairs(base + heights, spectrum.edges, baseline=base, fill=True, label=label, **look), label)
+        )
+        above, below = above + np.maximum(heights, 0), below + np.minimum(heights, 0)
+    total = ax.stairs(above + below, spectrum.edges, baseline=None, color=style.ink(), zorder=3, label="Fit")
+    return [(total, "Fit"), *reversed(entries)]
+
+
+def draw_pulls(ax: Axes, spectrum: Spectrum) -> None:
+    """A bar for each bin's pull, over guides at two sigma."""
+    values = pulls(spectrum.counts, spectrum.total, spectrum.variances)
+    reach = max(3.2, 1.15 * np.abs(values[np.isfinite(values)]).max(initial=0))
+    ax.stairs(np.clip(values, -reach, reach), spectrum.edges, fill=True, color=style.GUIDE, label="Pull")
+    for level in (-2, 0, 2):
+        ax.axhline(level, color=style.GUIDE, linewidth=0.7, linestyle=":" if level else "-")
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
+    ax.set_ylim(-reach, reach)
+    ax.set_ylabel("Pull", loc="center")
+
+
+def outline(spectrum: Spectrum) -> tuple[Array, Array]:
+    """The top of all that is drawn, as x and height."""
+    tops = spectrum.counts + error_bars(spectrum.counts, spectrum.variances)[1]
+    tops = np.maximum(tops, np.maximum(list(spectrum.expected.values()), 0).sum(axis=0)) * spectrum.scale
+    if not spectrum.curves:
+        return np.repeat(spectrum.edges, 2)[1:-1], np.repeat(tops, 2)
+    curve = np.maximum(list(spectrum.curves.values()), 0).sum(axis=0) * spectrum.reference_width
+    bins = np.searchsorted(spectrum.edges[1:-1], spectrum.grid)
+    return spectrum.grid, np.maximum(tops[bins], np.where(np.isfinite(curve), curve, 0))
+
+
+def set_events_axis(ax: Axes, spectrum: Spectrum, *, log: bool) -> None:
+    """The range of the y axis, and a label that says for what width events are quoted."""
+    top = outline(spectrum)[1].max() or 1.0
+    if log:
+        counts, total = spectrum.counts * spectrum.scale, spectrum.total * spectrum.scale
+        # A tail of the model far below a single event would squeeze all else.
+        shown = np.concatenate([counts, np.maximum(total, 0.05 * min(top, spectrum.scale.min()))])
+        bottom = shown[shown > 0].min() / (3 if spectrum.curves else 10)
+        ax.set_yscale("log")
+        ax.set_ylim(bottom, top * (top / bottom) ** 0.06)
+    else:
+        lows = spectrum.counts - error_bars(spectrum.counts, spectrum.variances)[0]
+        lows = np.minimum(lows, np.minimum(list(spectrum.expected.values()), 0).sum(axis=0))
+        # The margin keeps the markers of empty bins whole.
+        margin = 0.02 * top * (spectrum.counts == 0).any()
+        ax.set_ylim(1.1 * min((lows * spectrum.scale).min(), 0) - margin, 1.08 * top)
+    unit = "" if spectrum.observable is None else spectrum.observable.unit
+    if spectrum.indexed:
+        label = "Events"
+    elif spectrum.even:
+        label = f"Events / {spectrum.reference_width:.3g} {unit}".strip()
+    else:
+        label = f"Events / {unit or 'bin width'}"
+    ax.set_ylabel(label, **VERBATIM)
+
+
+def set_bins_axis(ax: Axes, spectrum: Spectrum) -> None:
+    """The range, ticks and label of the x axis."""
+    ax.set_xlim(spectrum.edges[0], spectrum.edges[-1])
+    if spectrum.indexed:
+        ax.xaxis.set_minor_locator(NullLocator())
+    if spectrum.categories:
+        look: dict[str, Any] = {"fontsize": mpl.rcParams["xtick.labelsize"], **VERBATIM}
+        if len(spectrum.categories) * (2 + max(map(len, spectrum.categories))) > 40:
+            look |= {"rotation": 90, "fontsize": 0.85 * style.font_size()}
+        ax.set_xticks(range(len(spectrum.categories)), spectrum.categories, **look)
+    elif spectrum.indexed:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.set_xlabel("Bin")
+    elif spectrum.observable is not None:
+        ax.set_xlabel(spectrum.observable.label, **VERBATIM)
