@@ -1,6 +1,7 @@
 """The numbers in the drawn artists, against SciPy and closed forms."""
 
 import io
+import math
 
 import matplotlib as mpl
 import matplotlib.pyplot as plt
@@ -10,6 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import hepfit as hf
+from hepfit.core.expression import as_expression
 
 X = hf.Observable("mass", 0, 10, unit="GeV")
 EVENTS = np.random.default_rng(1).exponential(2.0, 120).clip(max=9.9)
@@ -217,12 +219,22 @@ def first_signal(corpus):
     return {"patchset": patchset, "signal": next(iter(patchset))}
 
 
+class Plane(hf.PDF):
+    """The density (x + y) / 3 on [0, 1] x [0, 2]."""
+
+    def __init__(self):
+        self._freeze([hf.Observable("x", 0, 1), hf.Observable("y", 0, 2)], None)
+
+    def marginal(self, box):
+        x, y = (sum(box[o.name]) / 2 if o.name in box else o for o in self.observables)
+        return math.prod((high - low for low, high in box.values()), start=as_expression((x + y) / 3))
+
+
 def test_projection_of_two_observables():
-    x, y = hf.Observable("x", 0, 1), hf.Observable("y", 0, 2)
-    model = hf.Model(hf.Parameter("n", 100) * hf.CustomPDF([x, y], lambda x, y: x + y))
-    events = model.generate(rng=1)["main"]
+    model, rng = hf.Model(hf.Parameter("n", 100) * Plane()), np.random.default_rng(1)
+    events = hf.Events({"x": rng.uniform(0, 1, 90), "y": rng.uniform(0, 2, 90)})
     for data in (events, events.histogram({"x": [0, 0.5, 1], "y": [0, 1, 2]})):
         plot = hf.plot.fit(model.fit(data), observable="y", bins=2 if data is events else None)
         assert_allclose(points(plot.ax)[0], np.histogram(events["y"], [0, 1, 2])[0])
         grid, curve = artist(plot.ax, "Fit").get_data()
-        assert_allclose(curve, len(events) * (0.5 + grid) / 3, rtol=1e-4)
+        assert_allclose(curve, 90 * (0.5 + grid) / 3, rtol=1e-4)

@@ -46,7 +46,7 @@ def profile(
     ax.set_ylabel(r"$-2\,\Delta\ln L$")
     if "" not in named:
         x = np.linspace(x[0], x[-1], 500)
-        heights = np.max([np.interp(x, *curve, left=0, right=0) for curve in curves], axis=0)
+        heights = np.max([np.interp(x, xs, qs, left=0, right=0) for xs, qs in curves], axis=0)
         style.clear_legend(ax, entries, x, np.fmax(heights, 4))
     return Plot((ax,))
 

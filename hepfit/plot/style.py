@@ -90,11 +90,11 @@ def clear_legend(ax: Axes, entries: Entries, x: Array, heights: Array) -> Legend
         return legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1))
 
     visible = np.column_stack([x, np.clip(heights, *ax.get_ylim())])
-    outline = (ax.transData + to_fraction).transform(visible)
+    across, up = (ax.transData + to_fraction).transform(visible).T
     width = 1 - box.x0 + 0.02
     starts = {"upper right": 1 - width, "upper left": 0.0, "upper center": (1 - width) / 2}
     needs = {
-        place: np.interp(np.linspace(start, start + width, 1000), *outline.T).max() / (box.y0 - 0.02)
+        place: np.interp(np.linspace(start, start + width, 1000), across, up).max() / (box.y0 - 0.02)
         for place, start in starts.items()
     }
     place = min(needs, key=lambda name: max(needs[name], 1))
