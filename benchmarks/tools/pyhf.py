@@ -6,30 +6,36 @@ from pathlib import Path
 import jax
 import numpy as np
 import pyhf
+from pyhf.optimize.common import shim
 
 from benchmarks.tools import cls_command, fit_answer
 
 VERSION = f"pyhf {pyhf.__version__} with JAX {jax.__version__}"
+STEP = 1e-7
 pyhf.set_backend("jax", "scipy")
 
 
 def fit_workspace(path):
     model, data = _workspace(path)
+    config = model.config
+    start = np.array(config.suggested_init())
+    free = np.flatnonzero(np.logical_not(config.suggested_fixed()))
+    objective, _ = shim(
+        pyhf.infer.mle.twice_nll, data, model, start.tolist(), config.suggested_bounds(), do_grad=True
+    )
+    twice_nll_and_gradient = objective["func"]
+    start_nll = float(twice_nll_and_gradient(start)[0]) / 2
 
-    def nll(values):
-        return -model.logpdf(values, data)[0]
-
-    # The SciPy optimiser gives no errors, so they come from JAX's Hessian.
-    hessian = jax.jit(jax.hessian(nll))
-    start_nll = float(jax.jit(nll)(np.array(model.config.suggested_init())))
-    free = np.flatnonzero(np.logical_not(model.config.suggested_fixed()))
-    poi = model.config.poi_index
+    def gradient(values):
+        return np.asarray(twice_nll_and_gradient(values)[1])[free] / 2
 
     def run():
-        values, twice_nll = pyhf.infer.mle.fit(data, model, return_fitted_val=True)
-        variances = np.linalg.inv(np.asarray(hessian(values))[np.ix_(free, free)]).diagonal()
-        error = np.sqrt(variances[free.searchsorted(poi)])
-        return fit_answer(start_nll, float(twice_nll) / 2, np.asarray(values)[poi], error)
+        values, twice_nll = map(np.asarray, pyhf.infer.mle.fit(data, model, return_fitted_val=True))
+        # The SciPy optimiser gives no errors, so they come from differences of pyhf's compiled gradient.
+        stepped = [gradient(point) for point in values + STEP * np.eye(values.size)[free]]
+        variances = np.linalg.inv((stepped - gradient(values)) / STEP).diagonal()
+        error = np.sqrt(variances[free.searchsorted(config.poi_index)])
+        return fit_answer(start_nll, twice_nll / 2, values[config.poi_index], error)
 
     return run
 

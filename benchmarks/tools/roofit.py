@@ -55,7 +55,7 @@ def limit_spectrum(span, **spectrum):
 def _spectrum(path, window, parameters):
     workspace = ROOT.RooWorkspace()
     for name, numbers in {"mass": window, **parameters}.items():
-        workspace.factory(f"{name}{numbers}")
+        workspace.factory(f"{name}{list(numbers)}")
     workspace.factory("Gaussian::peak(mass, mean, sigma)")
     workspace.factory("Exponential::continuum(mass, slope)")
     workspace.factory("SUM::model(n_sig * peak, n_bkg * continuum)")
