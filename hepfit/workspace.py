@@ -99,6 +99,7 @@ class WorkspaceLoader:
         self.patchset = patchset if patchset is None or isinstance(patchset, PatchSet) else PatchSet(patchset)
         if self.patchset is not None:
             self.patchset.verify(self._document)
+        self._parsed: HistFactoryDocument | None = None
         self._patches: list[tuple[str, Any]] = []
         for index, patch in enumerate([patches] if isinstance(patches, str | os.PathLike) else patches):
             name = describe(patch) or f"patch {index + 1}"
@@ -121,7 +122,8 @@ class WorkspaceLoader:
             with located(name):
                 document = apply_patch(document, patch)
         with located(self.describe(signal)):
-            workspace = _from_histfactory(HistFactoryDocument(document))
+            self._parsed = HistFactoryDocument(document, self._parsed)
+            workspace = _from_histfactory(self._parsed)
         workspace.source = self.describe(signal)
         return workspace
 

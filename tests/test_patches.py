@@ -73,6 +73,16 @@ def test_signals_of_one_loader_are_independent():
     assert yields == [[12, 18], [6, 9], [12, 18]]
 
 
+def test_signal_that_changes_a_background_leaves_the_next_alone():
+    document = patchset()
+    document["patches"][0]["patch"].append(
+        {"op": "replace", "path": "/channels/0/samples/0/data/0", "value": 7}
+    )
+    loader = WorkspaceLoader(background_only(), patchset=document)
+    tops = [loader.load(name).model().yields()["SR"]["top"][0] for name in ("heavy", "light", "heavy")]
+    assert tops == [50, 7, 50]
+
+
 def test_patches_follow_the_signal():
     change = [{"op": "replace", "path": "/channels/0/samples/1/data/0", "value": 1}]
     ws = hf.Workspace.load(background_only(), patchset=patchset(), signal="heavy", patches=[change])

@@ -29,7 +29,10 @@ def _grouped(keyword: str, group: type, *options: Decorator) -> Decorator:
             gathered = group(**{field.name: values.pop(field.name) for field in fields(group)})
             return command(**values, **{keyword: gathered})
 
-        return functools.reduce(lambda inner, option: option(inner), reversed(options), gathering)
+        decorated: Command = gathering
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
 
     return decorate
 

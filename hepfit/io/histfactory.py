@@ -28,9 +28,12 @@ _SETTINGS = ("name", "inits", "bounds", "fixed", "auxdata", "sigmas", "factors")
 
 
 class HistFactoryDocument:
-    """A parsed workspace: its channels, its data, and a model for each measurement."""
+    """A parsed workspace: its channels, its data, and a model for each measurement.
 
-    def __init__(self, document: Any) -> None:
+    `previous` is another patched version of the same document; samples that both share are read once.
+    """
+
+    def __init__(self, document: Any, previous: "HistFactoryDocument | None" = None) -> None:
         if isinstance(document, list) or (isinstance(document, dict) and "patches" in document):
             raise FormatError(
                 "this is a patch or a patchset, not a workspace; apply it to the workspace that it belongs to"
@@ -44,7 +47,10 @@ class HistFactoryDocument:
         self.measurements = _by_name(member(document, "measurements", list), "measurement")
         if not specs or not self.measurements:
             raise FormatError("a workspace needs at least one channel and one measurement")
-        channels = [_channel(name, specs[name]) for name in sorted(specs)]
+        # By the identity of the JSON object, which is kept so that no other can take its id.
+        self._samples: dict[int, tuple[Any, Sample]] = {}
+        known = {} if previous is None else previous._samples
+        channels = [self._channel(name, specs[name], known) for name in sorted(specs)]
         self._model = Model(channels)
         observations = _by_name(member(document, "observations", list), "observation")
         counts = {}
@@ -57,6 +63,15 @@ class HistFactoryDocument:
                     finite_array(numbers(observations[name], "data"), "observed count", negative=False)
                 )
         self.data, _ = match_data(channels, Dataset(counts))
+
+    def _channel(self, name: str, spec: Any, known: Mapping[int, tuple[Any, Sample]]) -> Channel:
+        samples = []
+        with located(f"channel {name!r}"):
+            only(spec, ("name", "samples"))
+            for entry in _by_name(member(spec, "samples", list), "sample").values():
+                samples.append(known[id(entry)][1] if id(entry) in known else _sample(entry))
+                self._samples[id(entry)] = entry, samples[-1]
+        return Channel(name, samples)
 
     def poi(self, measurement: str) -> str | None:
         """The parameter of interest that a measurement names, which the model need not have."""
@@ -93,19 +108,12 @@ def _by_name(items: Sequence[Any], kind: str) -> dict[str, Any]:
     return dict(zip(names, items, strict=True))
 
 
-def _channel(name: str, spec: Any) -> Channel:
-    samples = []
-    with located(f"channel {name!r}"):
-        only(spec, ("name", "samples"))
-        for sample_name, sample in _by_name(member(spec, "samples", list), "sample").items():
-            with located(f"sample {sample_name!r}"):
-                only(sample, ("name", "data", "modifiers"))
-                nominal, modifiers = (
-                    numbers(sample, "data"),
-                    [_modifier(m) for m in member(sample, "modifiers", list)],
-                )
-            samples.append(Sample(sample_name, nominal, *modifiers))
-    return Channel(name, samples)
+def _sample(spec: Any) -> Sample:
+    with located(f"sample {spec['name']!r}"):
+        only(spec, ("name", "data", "modifiers"))
+        nominal = numbers(spec, "data")
+        modifiers = [_modifier(entry) for entry in member(spec, "modifiers", list)]
+    return Sample(spec["name"], nominal, *modifiers)
 
 
 def _modifier(spec: Any) -> Modifier:
