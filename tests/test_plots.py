@@ -222,6 +222,8 @@ def first_signal(corpus):
 class Plane(hf.PDF):
     """The density (x + y) / 3 on [0, 1] x [0, 2]."""
 
+    non_negative = True
+
     def __init__(self):
         self._freeze([hf.Observable("x", 0, 1), hf.Observable("y", 0, 2)], None)
 
