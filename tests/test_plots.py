@@ -233,7 +233,7 @@ class Plane(hf.PDF):
 
 
 def test_projection_of_two_observables():
-    model, rng = hf.Model(hf.Parameter("n", 100) * Plane()), np.random.default_rng(1)
+    model, rng = hf.Model(hf.Parameter("n", 100, bounds=(0, None)) * Plane()), np.random.default_rng(1)
     events = hf.Events({"x": rng.uniform(0, 1, 90), "y": rng.uniform(0, 2, 90)})
     for data in (events, events.histogram({"x": [0, 0.5, 1], "y": [0, 1, 2]})):
         plot = hf.plot.fit(model.fit(data), observable="y", bins=2 if data is events else None)
