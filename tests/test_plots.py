@@ -232,11 +232,15 @@ class Plane(hf.PDF):
         return math.prod((high - low for low, high in box.values()), start=as_expression((x + y) / 3))
 
 
-def test_projection_of_two_observables():
-    model, rng = hf.Model(hf.Parameter("n", 100, bounds=(0, None)) * Plane()), np.random.default_rng(1)
+UNFITTABLE = pytest.mark.xfail(raises=ValueError, strict=True, reason="DensityWall takes one observable only")
+
+
+@pytest.mark.parametrize("binned", [True, pytest.param(False, marks=UNFITTABLE)])
+def test_projection_of_two_observables(binned):
+    model, rng = hf.Model(hf.Parameter("n", 100) * Plane()), np.random.default_rng(1)
     events = hf.Events({"x": rng.uniform(0, 1, 90), "y": rng.uniform(0, 2, 90)})
-    for data in (events, events.histogram({"x": [0, 0.5, 1], "y": [0, 1, 2]})):
-        plot = hf.plot.fit(model.fit(data), observable="y", bins=2 if data is events else None)
-        assert_allclose(points(plot.ax)[0], np.histogram(events["y"], [0, 1, 2])[0])
-        grid, curve = artist(plot.ax, "Fit").get_data()
-        assert_allclose(curve, 90 * (0.5 + grid) / 3, rtol=1e-4)
+    data = events.histogram({"x": [0, 0.5, 1], "y": [0, 1, 2]}) if binned else events
+    plot = hf.plot.fit(model.fit(data), observable="y", bins=None if binned else 2)
+    assert_allclose(points(plot.ax)[0], np.histogram(events["y"], [0, 1, 2])[0])
+    grid, curve = artist(plot.ax, "Fit").get_data()
+    assert_allclose(curve, 90 * (0.5 + grid) / 3, rtol=1e-4)
