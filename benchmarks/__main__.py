@@ -46,9 +46,7 @@ def parse_arguments():
         default=60,
         help="seconds that a tool may take to load and compile a workload",
     )
-    add(
-        "--core", type=int, choices=sorted(os.sched_getaffinity(0)), help="core to run on (default: the last)"
-    )
+    add("--core", type=int, choices=sorted(os.sched_getaffinity(0)), help="core to run on (default: the last)")
     add("--verbose", action="store_true", help="show what the tools print")
     arguments = parser.parse_args()
     arguments.workloads = [entry for entry in WORKLOADS if re.search(arguments.only, entry.name)]

@@ -28,9 +28,7 @@ class Report:
                     self.notes.append(f"{workload.name}: † {name} {verdicts[name].value} ({detail}).")
         ratio, met = self._judge(workload, outcomes, verdicts)
         target = f"{workload.target:g}x {workload.against or ''}".strip()
-        self.workloads.append(
-            [workload.name, *(cells.get(name, "") for name in self.versions), ratio, target, met]
-        )
+        self.workloads.append([workload.name, *(cells.get(name, "") for name in self.versions), ratio, target, met])
 
     def add_scaling(self, scaling, outcomes):
         self._note_failures(scaling.name, outcomes)
@@ -86,9 +84,7 @@ def _rounded(number):
 def _time(outcome):
     if outcome.failure:
         return "failed"
-    return (
-        f"{_rounded(outcome.seconds)} s" if outcome.seconds >= 1 else f"{_rounded(1e3 * outcome.seconds)} ms"
-    )
+    return f"{_rounded(outcome.seconds)} s" if outcome.seconds >= 1 else f"{_rounded(1e3 * outcome.seconds)} ms"
 
 
 def _yes_no(met):

@@ -82,9 +82,7 @@ class Workspace:
             return _pick(self.datasets, name, "data set")[1]
 
     def __repr__(self) -> str:
-        return (
-            f"<Workspace; models: {quoted(self.models) or 'none'}; data: {quoted(self.datasets) or 'none'}>"
-        )
+        return f"<Workspace; models: {quoted(self.models) or 'none'}; data: {quoted(self.datasets) or 'none'}>"
 
 
 class WorkspaceLoader:

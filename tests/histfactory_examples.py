@@ -108,9 +108,7 @@ def mutations(document, replacements):
     """Copies of `document` with one node replaced, or deleted, and a description of each."""
 
     def paths(node, path=()):
-        children = (
-            node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
-        )
+        children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ()
         for key, child in children:
             yield (*path, key)
             yield from paths(child, (*path, key))

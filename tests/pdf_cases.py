@@ -80,9 +80,7 @@ def rayleigh(f, **options):
 
 
 def rayleigh_with_antiderivative(f):
-    return rayleigh(
-        f, antiderivative=lambda x, width: -(width**2) * np.exp(-0.5 * ((x - f.offset) / width + 1) ** 2)
-    )
+    return rayleigh(f, antiderivative=lambda x, width: -(width**2) * np.exp(-0.5 * ((x - f.offset) / width + 1) ** 2))
 
 
 def rayleigh_shape(u):
@@ -145,9 +143,7 @@ CASES = {
         tuple(EDGES),
     ),
     "sum-of-fractions": Case(three, lambda u: 0.3 * normal(u) + 0.5 * falling(u) + 0.02),
-    "sum-recursive": Case(
-        lambda f: three(f, recursive=True), lambda u: 0.3 * normal(u) + 0.35 * falling(u) + 0.035
-    ),
+    "sum-recursive": Case(lambda f: three(f, recursive=True), lambda u: 0.3 * normal(u) + 0.35 * falling(u) + 0.035),
     "sum-negative-term": Case(
         lambda f: hf.Parameter("s", -10) * gaussian(f) + hf.Parameter("b", 100) * hf.Uniform(f.x),
         lambda u: 10 - 10 * normal(u),
@@ -171,9 +167,7 @@ CASES = {
         (4.3,),
     ),
     "custom-step": Case(
-        lambda f: hf.CustomPDF(
-            f.x, shelf, edge=f.position("position", 4.3), height=hf.Parameter("height", 2.0)
-        ),
+        lambda f: hf.CustomPDF(f.x, shelf, edge=f.position("position", 4.3), height=hf.Parameter("height", 2.0)),
         lambda u: shelf(u, 4.3, 2.0),
         (4.3,),
     ),

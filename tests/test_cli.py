@@ -99,9 +99,7 @@ def test_fit_matches_pyhf(run):
 
 
 def counting(observed):
-    return workspace(
-        {"SR": [sample("s", [5], modifier("mu", "normfactor")), sample("b", [10])]}, {"SR": [observed]}
-    )
+    return workspace({"SR": [sample("s", [5], modifier("mu", "normfactor")), sample("b", [10])]}, {"SR": [observed]})
 
 
 def test_parameter_at_a_bound_has_a_null_error_and_a_note(run):
@@ -172,9 +170,7 @@ def test_failure_is_one_line(run, command, cause):
 def test_unconverged_fit_is_shown_and_fails(run, monkeypatch):
     fit = hf.Model.fit
     failed = {"valid": False, "converged": False, "flags": ("the fit did not converge",)}
-    monkeypatch.setattr(
-        hf.Model, "fit", lambda *args, **options: dataclasses.replace(fit(*args, **options), **failed)
-    )
+    monkeypatch.setattr(hf.Model, "fit", lambda *args, **options: dataclasses.replace(fit(*args, **options), **failed))
     status, out, err = run("fit ws.json")
     assert (status, out["valid"], err) == (1, False, ["hepfit: error: ws.json: the fit did not converge"])
 
@@ -233,9 +229,7 @@ def test_inspect_lists_a_background_only_file_and_its_signals(run):
 
 def test_process_reads_a_pipe_and_imports_nothing_heavy():
     command = [sys.executable, "-X", "importtime", "-m", "hepfit", "cls"]
-    done = subprocess.run(
-        command, input=json.dumps(with_signal()), capture_output=True, text=True, check=True
-    )
+    done = subprocess.run(command, input=json.dumps(with_signal()), capture_output=True, text=True, check=True)
     assert json.loads(done.stdout).keys() == {"CLs_obs", "CLs_exp"}
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert not imported & {"tqdm", "matplotlib", "scipy.stats", "iminuit"}

@@ -34,9 +34,7 @@ EVENTS = np.random.default_rng(1).normal(0.4, 1.2, 200)
 def test_forms_of_events(form):
     fit, width = MODEL.fit(form(EVENTS)), EVENTS.std()
     assert dict(fit.values) == pytest.approx({"n": 200, "mean": EVENTS.mean(), "sigma": width}, rel=1e-4)
-    assert dict(fit.errors) == pytest.approx(
-        {"n": 200**0.5, "mean": width / 200**0.5, "sigma": width / 20}, rel=1e-3
-    )
+    assert dict(fit.errors) == pytest.approx({"n": 200**0.5, "mean": width / 200**0.5, "sigma": width / 20}, rel=1e-3)
 
 
 def test_more_events_than_one_chunk():
@@ -47,9 +45,7 @@ def test_more_events_than_one_chunk():
 
 
 def filled(weight=None, storage=None, limit=10):
-    histogram = bh.Histogram(
-        bh.axis.Regular(2 * limit, -limit, limit), storage=storage or bh.storage.Double()
-    )
+    histogram = bh.Histogram(bh.axis.Regular(2 * limit, -limit, limit), storage=storage or bh.storage.Double())
     return histogram.fill(EVENTS, weight=weight)
 
 
@@ -72,9 +68,7 @@ def test_a_common_weight_adds_no_information(weight):
         assert "sandwich" in fit.method
         assert fit.errors["n"] == pytest.approx(weight * 200**0.5, rel=1e-3)
         assert fit.errors["mean"] == pytest.approx(expected.errors["mean"], rel=0.03)
-        assert tuple(fit.interval("n")) == pytest.approx(
-            [weight * end for end in expected.interval("n")], rel=1e-3
-        )
+        assert tuple(fit.interval("n")) == pytest.approx([weight * end for end in expected.interval("n")], rel=1e-3)
 
 
 def test_events_out_of_range_are_left_out_and_counted():

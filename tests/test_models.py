@@ -37,9 +37,7 @@ def mixed():
     fit = mixed_model().fit({"count": 104, "unbinned": events, "binned": hf.Histogram(counts, EDGES)})
 
     def nll(x):
-        s, b, k, mean, slope = (
-            dict(zip(fit.free, x, strict=True))[key] for key in ("s", "b", "k", "mean", "slope")
-        )
+        s, b, k, mean, slope = (dict(zip(fit.free, x, strict=True))[key] for key in ("s", "b", "k", "mean", "slope"))
         peak = stats.norm.pdf(events, mean) / np.diff(stats.norm.cdf([0, 10], mean))
         continuum = slope * np.exp(slope * events) / np.expm1(10 * slope)
         shares = np.diff(stats.norm.cdf(EDGES, mean, 2))

@@ -81,9 +81,7 @@ class Twin:
 
     @staticmethod
     def per_bin_constraint(samples, modifier, gammas):
-        pool = [
-            (n, m.errors) for n, *modifiers in samples.values() for m in modifiers if m.name == modifier.name
-        ]
+        pool = [(n, m.errors) for n, *modifiers in samples.values() for m in modifiers if m.name == modifier.name]
         total, error = np.sum([n for n, _ in pool], axis=0), np.sqrt(sum(e**2 for _, e in pool))
         width = np.array([e / n if e and n else 1 for n, e in zip(total, error, strict=True)])
         if modifier.constraint == "gaussian":
@@ -118,10 +116,7 @@ def control_region(*modifiers):
 SPECS = {
     **{f"normsys-{c}": beside_signal(hf.NormSys("a", 1.3, 0.9, interpolation=c)) for c in ("1", "4")},
     **{f"histosys-{c}": beside_signal(hf.HistoSys("a", UP, DOWN, interpolation=c)) for c in ("0", "2", "4p")},
-    **{
-        f"shapesys-{c}": beside_signal(hf.ShapeSys("g", ERRORS, constraint=c))
-        for c in ("poisson", "gaussian")
-    },
+    **{f"shapesys-{c}": beside_signal(hf.ShapeSys("g", ERRORS, constraint=c)) for c in ("poisson", "gaussian")},
     **{f"staterror-{c}": beside_signal(hf.StatError(ERRORS, constraint=c)) for c in ("poisson", "gaussian")},
     "lumi": beside_signal(hf.Lumi(0.03)),
     "zero-errors": beside_signal(hf.ShapeSys("g", [4, 0, 2]), hf.StatError([0, 3, 2])),
@@ -195,9 +190,7 @@ def test_fit_is_the_twins_minimum(name):
     fit = twin.model.fit(data)
     start = [twin.model.parameters[key].value for key in twin.free]
     bounds = [(1e-9, None) if value else (None, None) for value in start]
-    reference = optimize.minimize(
-        lambda x: twin.nll(data, x), start, bounds=bounds, method="SLSQP", tol=1e-10
-    )
+    reference = optimize.minimize(lambda x: twin.nll(data, x), start, bounds=bounds, method="SLSQP", tol=1e-10)
     assert fit.valid
     assert fit.nll == pytest.approx(twin.nll(data, [fit.values[key] for key in twin.free]), abs=1e-8)
     assert fit.nll < reference.fun + 1e-6
@@ -249,12 +242,8 @@ def test_minimum_on_a_corner(modifier, start):
 def test_pdf_sample_beside_a_template(code, alpha):
     x = hf.Observable("x", 0, 3, bins=3)
     peak = hf.Gaussian(x, hf.Parameter("mean", 1.4), 0.7)
-    signal = hf.Sample(
-        "signal", 20 * peak, hf.NormFactor("mu"), hf.NormSys("a", 1.3, 0.9, interpolation=code)
-    )
-    model = hf.Model(
-        {"A": [signal, hf.Sample("top", NOMINAL, hf.HistoSys("a", UP, DOWN), hf.StatError(ERRORS))]}
-    )
+    signal = hf.Sample("signal", 20 * peak, hf.NormFactor("mu"), hf.NormSys("a", 1.3, 0.9, interpolation=code))
+    model = hf.Model({"A": [signal, hf.Sample("top", NOMINAL, hf.HistoSys("a", UP, DOWN), hf.StatError(ERRORS))]})
     shares = np.diff(stats.norm.cdf([0, 1, 2, 3], 1.4, 0.7))
     expected = 30 * factor(code, alpha, 1.3, 0.9) * shares / shares.sum() + NOMINAL
     expected += shift("4p", alpha, *np.array([NOMINAL, UP, DOWN]))

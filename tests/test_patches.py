@@ -67,17 +67,13 @@ def test_doubling_copies_are_cut_off(monkeypatch):
 
 def test_signals_of_one_loader_are_independent():
     loader = WorkspaceLoader(background_only(), patchset=patchset())
-    yields = [
-        loader.load(name).model().yields()["SR"]["signal"].tolist() for name in ("light", "heavy", "light")
-    ]
+    yields = [loader.load(name).model().yields()["SR"]["signal"].tolist() for name in ("light", "heavy", "light")]
     assert yields == [[12, 18], [6, 9], [12, 18]]
 
 
 def test_signal_that_changes_a_background_leaves_the_next_alone():
     document = patchset()
-    document["patches"][0]["patch"].append(
-        {"op": "replace", "path": "/channels/0/samples/0/data/0", "value": 7}
-    )
+    document["patches"][0]["patch"].append({"op": "replace", "path": "/channels/0/samples/0/data/0", "value": 7})
     loader = WorkspaceLoader(background_only(), patchset=document)
     tops = [loader.load(name).model().yields()["SR"]["top"][0] for name in ("heavy", "light", "heavy")]
     assert tops == [50, 7, 50]

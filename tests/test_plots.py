@@ -91,9 +91,7 @@ def test_uneven_bins_show_events_per_unit():
 
 def test_weighted_events_without_a_yield():
     weights = np.random.default_rng(2).uniform(-0.2, 2, len(EVENTS))
-    fit = hf.Model(hf.Exponential(X, slope=hf.Parameter("slope", -0.4))).fit(
-        hf.Events(EVENTS, weights=weights)
-    )
+    fit = hf.Model(hf.Exponential(X, slope=hf.Parameter("slope", -0.4))).fit(hf.Events(EVENTS, weights=weights))
     plot, edges = hf.plot.fit(fit, bins=4), np.linspace(0, 10, 5)
     n, variances = (np.histogram(EVENTS, edges, weights=w)[0] for w in (weights, weights**2))
     assert_allclose(points(plot.ax), [n, n - variances**0.5, n + variances**0.5])
@@ -203,9 +201,7 @@ def test_bad_requests():
 
 
 def test_33_published_channels(corpus):
-    workspace = hf.Workspace.load(
-        corpus / "histfactory/atlas_3l_offshell.bkg.json.gz", **first_signal(corpus)
-    )
+    workspace = hf.Workspace.load(corpus / "histfactory/atlas_3l_offshell.bkg.json.gz", **first_signal(corpus))
     plot = hf.plot.fit(workspace.model().fit(workspace.data()))
     plot.savefig(io.BytesIO())
     labels = plot.lower_axes[0].get_xticklabels()

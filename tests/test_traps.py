@@ -13,9 +13,7 @@ import hepfit as hf
 
 TRAPS = {case["id"]: case for case in load("traps")}
 LIMITS = [name for name, case in TRAPS.items() if case.get("task", {}).get("type") == "upper_limit"]
-MALFORMED = {
-    variant["name"]: variant["workspace"] for variant in TRAPS["malformed-binned-inputs"]["variants"]
-}
+MALFORMED = {variant["name"]: variant["workspace"] for variant in TRAPS["malformed-binned-inputs"]["variants"]}
 
 
 def document(name):
@@ -30,9 +28,7 @@ def read(source):
 def assert_expected(name, **found):
     for key, value in found.items():
         expected = TRAPS[name]["expected"][key]
-        assert value == pytest.approx(
-            expected["value"], rel=expected.get("rtol"), abs=expected.get("atol", 0)
-        )
+        assert value == pytest.approx(expected["value"], rel=expected.get("rtol"), abs=expected.get("atol", 0))
 
 
 @pytest.mark.parametrize("scale", [1, 1e-7, 1e7])

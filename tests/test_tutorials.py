@@ -57,9 +57,7 @@ def test_quickstart_against_a_likelihood_written_out(run):
 
     def asimov(s, b, slope):
         x = np.linspace(100, 160, 601)
-        return 2 * (
-            s + b - integrate.simpson(intensity(x, 60, 2000, -0.03) * np.log(intensity(x, s, b, slope)), x=x)
-        )
+        return 2 * (s + b - integrate.simpson(intensity(x, 60, 2000, -0.03) * np.log(intensity(x, s, b, slope)), x=x))
 
     best = minimum(observed)
     assert found["fit"].values["n_sig"] == pytest.approx(best.values["s"], abs=0.05)

@@ -43,14 +43,10 @@ def _workspace(path):
 def _spectrum(path, window, parameters):
     mass = hf.Observable("mass", *window)
     p = {
-        name: hf.Parameter(name, start, bounds=tuple(bounds))
-        if bounds
-        else hf.Parameter(name, start, fixed=True)
+        name: hf.Parameter(name, start, bounds=tuple(bounds)) if bounds else hf.Parameter(name, start, fixed=True)
         for name, (start, *bounds) in parameters.items()
     }
-    pdf = p["n_sig"] * hf.Gaussian(mass, p["mean"], p["sigma"]) + p["n_bkg"] * hf.Exponential(
-        mass, p["slope"]
-    )
+    pdf = p["n_sig"] * hf.Gaussian(mass, p["mean"], p["sigma"]) + p["n_bkg"] * hf.Exponential(mass, p["slope"])
     return hf.Model(pdf, poi="n_sig"), np.load(path)
 
 

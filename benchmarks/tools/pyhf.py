@@ -20,9 +20,7 @@ def fit_workspace(path):
     config = model.config
     start = np.array(config.suggested_init())
     free = np.flatnonzero(np.logical_not(config.suggested_fixed()))
-    objective, _ = shim(
-        pyhf.infer.mle.twice_nll, data, model, start.tolist(), config.suggested_bounds(), do_grad=True
-    )
+    objective, _ = shim(pyhf.infer.mle.twice_nll, data, model, start.tolist(), config.suggested_bounds(), do_grad=True)
     twice_nll_and_gradient = objective["func"]
     start_nll = float(twice_nll_and_gradient(start)[0]) / 2
 
@@ -49,9 +47,7 @@ def limit_workspace(path, span):
     model, data = _workspace(path)
 
     def run():
-        observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(
-            data, model, np.linspace(*span, 15)
-        )
+        observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(data, model, np.linspace(*span, 15))
         return {"limits": [float(limit) for limit in (observed, *expected)]}
 
     return run

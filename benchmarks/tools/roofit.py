@@ -12,9 +12,7 @@ from benchmarks.tools.histfactory import root_workspace
 VERSION = f"ROOT {ROOT.__version__}"
 # conda's build takes its scalar library unless told otherwise.
 _flags = Path("/proc/cpuinfo").read_text().split()
-ROOT.gEnv.SetValue(
-    "RooFit.BatchCompute", "avx512" if "avx512vl" in _flags else "avx2" if "avx2" in _flags else "auto"
-)
+ROOT.gEnv.SetValue("RooFit.BatchCompute", "avx512" if "avx512vl" in _flags else "avx2" if "avx2" in _flags else "auto")
 ROOT.RooMsgService.instance().setGlobalKillBelow(ROOT.RooFit.ERROR)
 ROOT.Math.MinimizerOptions.SetDefaultMinimizer("Minuit2")
 ROOT.Math.MinimizerOptions.SetDefaultStrategy(0)

@@ -12,15 +12,10 @@ VERSION = f"zfit {zfit.__version__} with TensorFlow {version('tensorflow')}"
 
 def fit_spectrum(path, window, parameters):
     mass = zfit.Space("mass", *window)
-    p = {
-        name: zfit.Parameter(name, *numbers, floating=len(numbers) > 1)
-        for name, numbers in parameters.items()
-    }
+    p = {name: zfit.Parameter(name, *numbers, floating=len(numbers) > 1) for name, numbers in parameters.items()}
     peak = zfit.pdf.Gauss(p["mean"], p["sigma"], mass, extended=p["n_sig"])
     continuum = zfit.pdf.Exponential(p["slope"], mass, extended=p["n_bkg"])
-    nll = zfit.loss.ExtendedUnbinnedNLL(
-        zfit.pdf.SumPDF([peak, continuum]), zfit.Data(np.load(path), obs=mass)
-    )
+    nll = zfit.loss.ExtendedUnbinnedNLL(zfit.pdf.SumPDF([peak, continuum]), zfit.Data(np.load(path), obs=mass))
     start_nll = float(nll.value(full=True))
 
     def run():

@@ -69,9 +69,7 @@ class AsimovCalculator:
     def upper_limit(self, cl: float = 0.95, *, rule: str = "cls", statistic: str = "qtilde_mu") -> UpperLimit:
         """The expected limit and its band if there is no signal. `rule` is "cls" or "clsb"."""
         chosen, tested = rule_named(rule), statistic_named(statistic, FOR_UPPER_LIMITS)
-        limits = upper_limits(
-            tested, chosen, self._profile(0.0, tested.lower_bound), 1 - confidence_level(cl)
-        )
+        limits = upper_limits(tested, chosen, self._profile(0.0, tested.lower_bound), 1 - confidence_level(cl))
         return UpperLimit(
             self._question.poi,
             None,
@@ -100,9 +98,7 @@ class AsimovCalculator:
             raise FitError(f"the likelihood is no parabola at {question.poi} = {mu:g}; give a `tested` value")
         return math.sqrt(covariance.variances[question.position] * profile.inflation)
 
-    def combination(
-        self, groups: Mapping[str, Sequence[str]] | None = None, *, mu: float | None = None
-    ) -> Combination:
+    def combination(self, groups: Mapping[str, Sequence[str]] | None = None, *, mu: float | None = None) -> Combination:
         """The expected significance of groups of channels alone and together.
 
         `groups` names lists of channels, such as a signal region with its control region. By default each
@@ -111,13 +107,10 @@ class AsimovCalculator:
         question = self._question
         if groups is None:
             signal = [
-                name
-                for name in question.model.channels
-                if question.poi in question.model.select(name).parameters
+                name for name in question.model.channels if question.poi in question.model.select(name).parameters
             ]
             groups = {
-                name: [name, *(other for other in question.model.channels if other not in signal)]
-                for name in signal
+                name: [name, *(other for other in question.model.channels if other not in signal)] for name in signal
             }
         separate = {}
         for label, channels in groups.items():
@@ -125,9 +118,7 @@ class AsimovCalculator:
             if question.poi not in part.parameters:
                 raise ModelError(f"the channels {quoted(channels)} do not depend on {question.poi!r}")
             separate[label] = (
-                AsimovCalculator(part, question.data, poi=question.poi, minimizer=question.minimizer)
-                .significance(mu)
-                .z
+                AsimovCalculator(part, question.data, poi=question.poi, minimizer=question.minimizer).significance(mu).z
             )
         combined = self.significance(mu)
         return Combination(

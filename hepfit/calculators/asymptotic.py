@@ -50,9 +50,7 @@ class AsymptoticDistribution:
 
     def logsf(self, q: Any) -> Any:
         """log P(Q > q), accurate far into the tail."""
-        return np.where(
-            np.less(q, 0), 0.0, log_tail(self._statistic, np.maximum(q, 0), self._reach, self._offset)
-        )[()]
+        return np.where(np.less(q, 0), 0.0, log_tail(self._statistic, np.maximum(q, 0), self._reach, self._offset))[()]
 
     def sf(self, q: Any) -> Any:
         """P(Q > q)."""

@@ -19,7 +19,7 @@ from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.results import CLsScan, CLsTest, UpperLimit
 from hepfit.calculators.rules import rule_named
 from hepfit.calculators.statistics import FOR_UPPER_LIMITS, statistic_named
-from hepfit.core.checks import confidence_level, finite_array, finite_number
+from hepfit.core.checks import confidence_level, finite_number, points
 from hepfit.core.errors import DataError, ModelError
 from hepfit.core.frozen import read_only
 from hepfit.core.typing import Array
@@ -98,11 +98,9 @@ class CLsCalculator:
             limit = self.upper_limit()
             finite = [end for end in (limit.observed, *limit.expected) if end and np.isfinite(end)]
             if not finite:
-                raise ModelError(
-                    "no signal is excluded, so there is no natural range; give the values to scan"
-                )
+                raise ModelError("no signal is excluded, so there is no natural range; give the values to scan")
             values = np.linspace(0, _SCAN_MARGIN * max(finite), _SCAN_POINTS)
-        return self._scan(finite_array(values, "tested value", item="point", error=ModelError).ravel())[0]
+        return self._scan(points(values, "tested value"))[0]
 
     def upper_limit(self, cl: float = 0.95, *, rule: str = "cls") -> UpperLimit:
         """The observed limit and the expected band; no range is needed. `rule` is "cls" or "clsb"."""
@@ -112,26 +110,20 @@ class CLsCalculator:
         flags = self._fits.flags + limit_flags(limits)
         if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:
             flags += ("the data lie far below the background; check the background model",)
-        return UpperLimit(
-            self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags
-        )
+        return UpperLimit(self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags)
 
     @cached_property
     def _fits(self) -> ObservedFits:
         return self._question.observed(self._statistic.lower_bound, null=True)
 
     def _profile(self) -> Profile:
-        return self._question.profile(
-            self._statistic.lower_bound, self._fits, self._question.background(self._fits)
-        )
+        return self._question.profile(self._statistic.lower_bound, self._fits, self._question.background(self._fits))
 
     def _scan(self, values: Array) -> tuple[CLsScan, Array, Array]:
         if (values < 0).any():
             raise ModelError(f"CLs tests a signal strength of zero or more, not {values.min():g}")
         profile, datasets = self._profile(), np.repeat([0, 1], len(values))
-        both, _ = profile.consistently(
-            lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets)
-        )
+        both, _ = profile.consistently(lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets))
         # At zero the two hypotheses are one, and what is left of the statistics is rounding.
         q, q_asimov = np.where(values > 0, both.reshape(2, -1), 0)
         if (undefined := np.isinf(q + q_asimov)).any():
@@ -140,9 +132,7 @@ class CLsCalculator:
             )
         log_clsb, log_clb = observed_tails(self._statistic, q, q_asimov)
         expected = np.subtract(*expected_tails(BAND_SIGMAS[:, None], q_asimov))
-        cls, clsb, clb, band = (
-            read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected)
-        )
+        cls, clsb, clb, band = (read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected))
         return (
             CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._fits.flags),
             q,

@@ -36,18 +36,12 @@ class ObservedFits:
 class Question:
     """A model, data and a parameter of interest. That parameter is free here, and has no upper bound."""
 
-    def __init__(
-        self, model: StatisticalModel, data: Any, poi: str | Parameter | None, minimizer: Minimizer
-    ) -> None:
+    def __init__(self, model: StatisticalModel, data: Any, poi: str | Parameter | None, minimizer: Minimizer) -> None:
         name = poi.name if isinstance(poi, Parameter) else poi or model.poi
         if name is None:
-            raise ModelError(
-                "the model has no parameter of interest; give `poi` to the Model or to the calculator"
-            )
+            raise ModelError("the model has no parameter of interest; give `poi` to the Model or to the calculator")
         if name not in model.parameters:
-            raise ModelError(
-                f"the parameter of interest is absent: {unknown('parameter', name, model.parameters)}"
-            )
+            raise ModelError(f"the parameter of interest is absent: {unknown('parameter', name, model.parameters)}")
         self.model, self.data, self.poi, self.minimizer = model, data, name, minimizer
         self.parameter = model.parameters[name]
         self.likelihood = model.likelihood(data, varying=(name,))
@@ -60,9 +54,7 @@ class Question:
         task.start[:, self.position] = max(self.parameter.value, lower)
         return task
 
-    def conditional(
-        self, value: float, likelihood: Likelihood | None = None, start: Array | None = None
-    ) -> Minimum:
+    def conditional(self, value: float, likelihood: Likelihood | None = None, start: Array | None = None) -> Minimum:
         """The fit with the parameter of interest at `value`. It is infinite if that makes the data impossible."""
         task = self.task(-np.inf, likelihood)
         task = (task if start is None else task.starting(start)).fixing(self.position, value)
@@ -82,17 +74,13 @@ class Question:
             at_zero = free
         elif null:
             at_zero = self.conditional(0.0, start=free.x if free.converged[0] else None)
-            if at_zero.converged[0] and not (
-                free.converged[0] and free.value[0] < at_zero.value[0] + CLEARLY_LOWER
-            ):
+            if at_zero.converged[0] and not (free.converged[0] and free.value[0] < at_zero.value[0] + CLEARLY_LOWER):
                 free.improve(
                     np.zeros(1, dtype=int),
                     minimize(likelihood, task.starting(at_zero.x), minimizer=self.minimizer),
                 )
         if not free.converged[0]:
-            raise FitError(
-                f"the fit with {self.poi!r} free did not converge; `model.fit(data)` shows where it ends"
-            )
+            raise FitError(f"the fit with {self.poi!r} free did not converge; `model.fit(data)` shows where it ends")
         covariance = Covariance(likelihood, task, free, likelihood.unconstrained)
         at_bound, undetermined = (
             likelihood.names(covariance.at_bound),
@@ -111,9 +99,7 @@ class Question:
             # An event where only signal is expected rules out zero itself, but the limit towards it exists.
             null = self.conditional(1e-9 * fits.free.x[0, self.position], start=fits.free.x)
         if not null.converged[0]:
-            raise FitError(
-                f"the data are impossible for {self.poi!r} near zero, so there is no background to expect"
-            )
+            raise FitError(f"the data are impossible for {self.poi!r} near zero, so there is no background to expect")
         x = null.x[0].copy()
         x[self.position] = 0
         return x
@@ -152,9 +138,7 @@ class Question:
         return found
 
 
-def statistic_values(
-    statistic: Statistic, profile: Profile, values: Array, datasets: Array
-) -> tuple[Array, Array]:
+def statistic_values(statistic: Statistic, profile: Profile, values: Array, datasets: Array) -> tuple[Array, Array]:
     """The statistic that tests each of `values` on its data set, and its slope."""
     if statistic.bounded and (values < 0).any():
         raise ModelError(f"{statistic.name} cannot test the negative value {values.min():g}")

@@ -58,9 +58,7 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
     def excess(values: Array, which: Array) -> tuple[Array, Array]:
         count, with_observed = len(values), int(which[-1] == len(BAND_SIGMAS))
         datasets = np.append(np.full(count, asimov), np.zeros(with_observed, dtype=int))
-        q, slope = statistic_values(
-            statistic, profile, np.append(values, values[count - with_observed :]), datasets
-        )
+        q, slope = statistic_values(statistic, profile, np.append(values, values[count - with_observed :]), datasets)
 
         def log_p(nudged: Array) -> Array:
             result = rule.log_p(*expected_tails(sigmas[which], nudged[0]))
@@ -71,9 +69,7 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
         pairs = np.stack([np.arange(count), np.append(np.arange(count - 1), len(q) - 1)])
         return excess_over(alpha, log_p, q[pairs], slope[pairs], _NUDGE * values)
 
-    return profile.consistently(
-        lambda: find_crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty)
-    )
+    return profile.consistently(lambda: find_crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty))
 
 
 def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tuple[float, float]:
@@ -97,8 +93,6 @@ def limit_flags(limits: Array) -> tuple[str, ...]:
     """What to say about limits that are not ordinary numbers."""
     flags = {
         "an infinite limit means that no signal, however large, is excluded": np.isinf(limits).any(),
-        "a limit of 0 means that every positive signal is excluded: the interval is empty": (
-            limits == 0
-        ).any(),
+        "a limit of 0 means that every positive signal is excluded: the interval is empty": (limits == 0).any(),
     }
     return tuple(text for text, applies in flags.items() if applies)

@@ -10,7 +10,7 @@ from hepfit.calculators.inversion import unified_interval
 from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.results import ProfileScan, Significance
 from hepfit.calculators.statistics import FOR_INTERVALS, Q0, STATISTICS, Statistic, statistic_named
-from hepfit.core.checks import confidence_level, finite_array
+from hepfit.core.checks import confidence_level, points
 from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
 from hepfit.core.result import ONE_SIGMA, Interval, interval_flags
@@ -67,9 +67,7 @@ class ProfileCalculator:
             if signal_only := question.likelihood.names(
                 (information[0] == 0) & (fits.task.lower[0] < fits.task.upper[0])
             ):
-                flags += (
-                    f"a local significance: it ignores the freedom of {quoted(signal_only)}, which matters only with signal",
-                )
+                flags += (f"a local significance: it ignores that {quoted(signal_only)} could have taken other values",)
         return Significance.asymptotic(
             question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags
         )
@@ -88,17 +86,15 @@ class ProfileCalculator:
             fallback = profile.estimates[0] + _SCAN_SIGMAS * profile.sigma[0] * np.array([-1, 1])
             first, last = np.where(np.isfinite(ends), ends, fallback)
             values = np.linspace(first, last, _SCAN_POINTS)
-        points = finite_array(values, "scanned value", item="point", error=ModelError).ravel()
-        if statistic is None and (points < lower).any():
+        values = points(values, "scanned value")
+        if statistic is None and (values < lower).any():
             raise ModelError(
-                f"{points.min():g} is below the bound {lower:g} of {self._question.poi!r}; statistic='t_mu' lifts that bound"
+                f"{values.min():g} is below the bound {lower:g} of {self._question.poi!r}; statistic='t_mu' lifts it"
             )
-        q, _ = profile.consistently(
-            lambda: statistic_values(chosen, profile, points, np.zeros(len(points), dtype=int))
-        )
+        q, _ = profile.consistently(lambda: statistic_values(chosen, profile, values, np.zeros(len(values), dtype=int)))
         return ProfileScan(
             self._question.poi,
-            points,
+            values,
             read_only(q),
             float(profile.estimates[0]),
             statistic or "profile likelihood",

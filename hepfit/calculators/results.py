@@ -32,9 +32,7 @@ class Significance(Result):
     flags: tuple[str, ...] = ()
 
     @classmethod
-    def asymptotic(
-        cls, poi: str, q0: float, best_fit: float, method: str, flags: tuple[str, ...]
-    ) -> Significance:
+    def asymptotic(cls, poi: str, q0: float, best_fit: float, method: str, flags: tuple[str, ...]) -> Significance:
         """From Z = sqrt(q0)."""
         log_p = float(log_ndtr(-math.sqrt(q0)))
         return cls(poi, math.sqrt(q0), math.exp(log_p), log_p / math.log(10), q0, best_fit, method, flags)
@@ -46,9 +44,7 @@ class Significance(Result):
             number(self.q0),
             number(self.best_fit),
         )
-        return Table(
-            f"Significance of {self.poi} > 0 ({self.method})", ("Z", "p", "q0", self.poi), [row], self.flags
-        )
+        return Table(f"Significance of {self.poi} > 0 ({self.method})", ("Z", "p", "q0", self.poi), [row], self.flags)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -109,10 +105,7 @@ class CLsTest(Result):
 
     def table(self) -> Table:
         rows = [("CLs", number(self.cls)), ("CLs+b", number(self.clsb)), ("CLb", number(self.clb))]
-        rows += [
-            (f"expected CLs, {label}", number(cls))
-            for label, cls in zip(BAND_LABELS, self.expected, strict=True)
-        ]
+        rows += [(f"expected CLs, {label}", number(cls)) for label, cls in zip(BAND_LABELS, self.expected, strict=True)]
         return Table(f"Test of {self.poi} = {self.value:g} ({self.method})", (), rows, self.flags)
 
 
@@ -130,13 +123,8 @@ class CLsScan(Result):
     flags: tuple[str, ...] = ()
 
     def table(self) -> Table:
-        rows = [
-            [number(entry) for entry in row]
-            for row in zip(self.values, self.cls, *self.expected, strict=True)
-        ]
-        return Table(
-            f"CLs against {self.poi} ({self.method})", (self.poi, "observed", *BAND_LABELS), rows, self.flags
-        )
+        rows = [[number(entry) for entry in row] for row in zip(self.values, self.cls, *self.expected, strict=True)]
+        return Table(f"CLs against {self.poi} ({self.method})", (self.poi, "observed", *BAND_LABELS), rows, self.flags)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -155,10 +143,5 @@ class UpperLimit(Result):
 
     def table(self) -> Table:
         rows = [] if self.observed is None else [("observed", number(self.observed))]
-        rows += [
-            (f"expected, {label}", number(limit))
-            for label, limit in zip(BAND_LABELS, self.expected, strict=True)
-        ]
-        return Table(
-            f"{100 * self.cl:.4g}% CL upper limit on {self.poi} ({self.method})", (), rows, self.flags
-        )
+        rows += [(f"expected, {label}", number(limit)) for label, limit in zip(BAND_LABELS, self.expected, strict=True)]
+        return Table(f"{100 * self.cl:.4g}% CL upper limit on {self.poi} ({self.method})", (), rows, self.flags)

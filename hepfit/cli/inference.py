@@ -95,9 +95,7 @@ def significance(files: Files, distribution: Distribution, fitting: Fitting) -> 
     """The discovery significance and its p-value."""
 
     def ask(model: Model, data: Dataset) -> Answer:
-        result = ProfileCalculator(
-            model, data, minimizer=fitting.minimizer, **distribution.keywords
-        ).significance()
+        result = ProfileCalculator(model, data, minimizer=fitting.minimizer, **distribution.keywords).significance()
         row = {"Z": f"{result.z:.3f}", "p": probability(result.log10_p * math.log(10))}
         return Answer({"z": result.z, "p": result.p, "log10_p": result.log10_p}, result.table(), row)
 

@@ -66,9 +66,7 @@ def _tables(document: Mapping[str, Any], model: Model) -> Iterator[Table]:
             for modifier in sample["modifiers"]:
                 kinds.setdefault(modifier["name"], set()).add(modifier["type"])
     yield Table("Channels and samples", ("channel", "bins", "sample", "yield", "modifiers"), samples)
-    yield Table(
-        "Modifiers", ("name", "type"), [(name, ", ".join(sorted(kinds[name]))) for name in sorted(kinds)]
-    )
+    yield Table("Modifiers", ("name", "type"), [(name, ", ".join(sorted(kinds[name]))) for name in sorted(kinds)])
     yield model.table()
     measurements = [
         (name, (entry["poi"] or "-") + " (absent)" * bool(entry["poi"] and not entry["poi_present"]))

@@ -84,9 +84,7 @@ file_options = _grouped(
     "files",
     Files,
     click.argument("file", type=_INPUT, default="-"),
-    click.option(
-        "-p", "--patch", "patches", type=_INPUT, multiple=True, help="A JSON patch to apply; repeatable."
-    ),
+    click.option("-p", "--patch", "patches", type=_INPUT, multiple=True, help="A JSON patch to apply; repeatable."),
     click.option("--patchset", type=_INPUT, help="A set of signal patches for FILE."),
     click.option("--signal", metavar="NAME", help="The signal to take from the patchset.  [default: all]"),
     click.option("--measurement", metavar="NAME", help="The measurement to use.  [default: the first]"),
@@ -135,9 +133,7 @@ fitting_options = _grouped(
         show_default=True,
         help="minuit does every fit by MIGRAD; pyhf's scipy means newton.",
     ),
-    click.option(
-        "--backend", type=click.Choice(_PYHF_BACKENDS), metavar="NAME", help="pyhf's flag; no effect."
-    ),
+    click.option("--backend", type=click.Choice(_PYHF_BACKENDS), metavar="NAME", help="pyhf's flag; no effect."),
     click.option("--optconf", metavar="KEY=VALUE", multiple=True, help="pyhf's flag; no effect."),
 )
 
@@ -150,9 +146,7 @@ class Distribution:
 
     def __post_init__(self) -> None:
         if self.calctype == "toybased":
-            raise click.UsageError(
-                "--calctype toybased is not available: hepfit has only the asymptotic formulae"
-            )
+            raise click.UsageError("--calctype toybased is not available: hepfit has only the asymptotic formulae")
 
     @property
     def keywords(self) -> dict[str, Any]:

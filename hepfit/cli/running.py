@@ -49,9 +49,7 @@ def run(files: Files, title: str, ask: Callable[[Model, Dataset], Answer]) -> No
         tell("note", flag)
 
 
-def _run_all(
-    signals: Sequence[str], answer: Callable[[str], Answer], title: str, output_file: str | None
-) -> None:
+def _run_all(signals: Sequence[str], answer: Callable[[str], Answer], title: str, output_file: str | None) -> None:
     answers, errors = dict[str, Answer](), dict[str, str]()
     for signal in with_progress(signals):
         try:
@@ -63,9 +61,7 @@ def _run_all(
     for signal in signals:
         result = answers.get(signal) or Answer({}, Table("", (), ()), {}, errors[signal])
         document[signal] = dict(result.document)
-        rows.append(
-            [signal, *(result.row.get(column, "-") for column in columns), "FAILED" * bool(result.failure)]
-        )
+        rows.append([signal, *(result.row.get(column, "-") for column in columns), "FAILED" * bool(result.failure)])
         if result.failure:
             document[signal]["error"] = result.failure
             tell("error", result.failure if signal in errors else f"signal {signal!r}: {result.failure}")

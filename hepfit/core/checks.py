@@ -11,6 +11,9 @@ import numpy as np
 from hepfit.core.errors import DataError, HepfitError, ModelError
 from hepfit.core.typing import Array
 
+# Far above any real yield or scale, and low enough that products of a few do not overflow.
+LARGEST = 1e50
+
 
 def finite_number(value: Any, what: str) -> float:
     """`value` as a float, or an error that names `what`."""
@@ -18,15 +21,33 @@ def finite_number(value: Any, what: str) -> float:
         value = value.item()
     if isinstance(value, bool) or not isinstance(value, float | Real) or not math.isfinite(value):
         raise ModelError(f"{what} must be a finite number, not {value!r}")
+    if abs(float(value)) > LARGEST:
+        raise ModelError(f"{what} is {value:g}, beyond the limit of {LARGEST:g}")
     return float(value)
 
 
 def positive_number(value: Any, what: str) -> float:
     """`value` as a float above zero, or an error that names `what`."""
     number = finite_number(value, what)
-    if number <= 0:
+    if number < 1 / LARGEST:
         raise ModelError(f"{what} must be positive, not {number:g}")
     return number
+
+
+def whole_number(value: Any, what: str, least: int = 0) -> int:
+    """`value` as an integer of at least `least`, or an error that names `what`."""
+    number = finite_number(value, what)
+    if not number.is_integer() or number < least:
+        raise ModelError(f"{what} must be a whole number of at least {least}, not {number:g}")
+    return int(number)
+
+
+def points(values: Any, what: str) -> Array:
+    """A flat array of at least one finite number."""
+    array = finite_array(values, what, item="point", error=ModelError).ravel()
+    if not array.size:
+        raise ModelError(f"at least one {what} is needed, and none was given")
+    return array
 
 
 def confidence_level(cl: Any) -> float:
@@ -52,11 +73,11 @@ def finite_array(
             if not isinstance(entry, Real):
                 raise error(f"{position(item, index, given.size)}: the {what} is {entry!r}, not a number")
     array = given.astype(float, copy=False)
-    good = np.isfinite(array) if negative else np.isfinite(array) & (array >= 0)
+    good = (array <= LARGEST) & (array >= -LARGEST * negative)
     if not good.all():
         index = int(np.argmin(good))
         value = array.flat[index]
-        fault = "negative" if np.isfinite(value) else "not finite"
+        fault = "not finite" if not np.isfinite(value) else "too large" if abs(value) > LARGEST else "negative"
         raise error(f"{position(item, index, array.size)}: the {what} is {fault} ({value:g})")
     array.flags.writeable = False
     return array

@@ -51,9 +51,7 @@ class Events:
             raise DataError("variances belong to weights, and no weights were given")
         shapes = {array.shape for array in (*checked.values(), weights, variances) if array is not None}
         if len(shapes) != 1 or len(next(iter(shapes))) != 1:
-            raise DataError(
-                f"columns and weights must be flat arrays of one length, not of shapes {sorted(shapes)}"
-            )
+            raise DataError(f"columns and weights must be flat arrays of one length, not of shapes {sorted(shapes)}")
         vars(self).update(columns=FrozenMap(checked), weights=weights, variances=variances)
 
     def __len__(self) -> int:
@@ -175,10 +173,7 @@ class Histogram:
         for edges, (low, high) in zip(self.edges, ranges, strict=True):
             first, last = (int(np.argmin(abs(edges - end))) for end in (low, high))
             slack = 1e-6 * np.diff(edges).min()
-            if not (
-                math.isclose(edges[first], low, abs_tol=slack)
-                and math.isclose(edges[last], high, abs_tol=slack)
-            ):
+            if not (math.isclose(edges[first], low, abs_tol=slack) and math.isclose(edges[last], high, abs_tol=slack)):
                 raise DataError(
                     f"the range [{low:g}, {high:g}] must begin and end on bin edges of the histogram; "
                     f"the nearest are {edges[first]:g} and {edges[last]:g}"
@@ -221,10 +216,7 @@ class Dataset(Mapping[str, Any]):
     def __init__(self, channels: Mapping[str, Any], *, auxiliary: Mapping[str, float] | None = None) -> None:
         self._channels = dict(channels)
         self._auxiliary = FrozenMap(
-            {
-                name: finite_number(v, f"the auxiliary measurement {name!r}")
-                for name, v in (auxiliary or {}).items()
-            }
+            {name: finite_number(v, f"the auxiliary measurement {name!r}") for name, v in (auxiliary or {}).items()}
         )
 
     @property

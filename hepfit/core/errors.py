@@ -49,9 +49,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> str:
         return f"no {kind} named {name!r}; there are none"
     if len(names) <= _NAMES_SHOWN:
         return f"no {kind} named {name!r}; choose from {quoted(names)}"
-    return (
-        f"no {kind} named {name!r}; the closest are {quoted(get_close_matches(str(name), names, cutoff=0))}"
-    )
+    return f"no {kind} named {name!r}; the closest are {quoted(get_close_matches(str(name), names, cutoff=0))}"
 
 
 def quoted(names: Iterable[str]) -> str:

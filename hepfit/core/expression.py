@@ -151,11 +151,7 @@ class Call(Expression):
                 continue
             parts = [text[id(operand)] for operand in node.operands]
             name = node.op.__name__
-            whole = (
-                f"({parts[0]} {_SYMBOLS[name]} {parts[1]})"
-                if name in _SYMBOLS
-                else f"{name}({', '.join(parts)})"
-            )
+            whole = f"({parts[0]} {_SYMBOLS[name]} {parts[1]})" if name in _SYMBOLS else f"{name}({', '.join(parts)})"
             text[id(node)] = whole if len(whole) < _LONGEST_REPR else "(...)"
         return text[id(self)][1:-1] if self.op.__name__ in _SYMBOLS else text[id(self)]
 

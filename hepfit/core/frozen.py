@@ -1,7 +1,7 @@
 """Read-only containers for immutable objects."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hepfit.core.errors import unknown
 from hepfit.core.typing import Array
@@ -20,6 +20,10 @@ class FrozenMap(Mapping[str, V]):
             return self._items[name]
         except KeyError:
             raise KeyError(unknown("entry", name, self._items)) from None
+
+    def get(self, name: str, default: Any = None) -> Any:
+        # The inherited method would search for close names on every miss.
+        return self._items.get(name, default)
 
     def __contains__(self, name: object) -> bool:
         return name in self._items

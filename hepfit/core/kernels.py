@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,9 @@ def _where(condition: Any, if_true: Any, if_false: Any) -> Any:
     return np.where(condition, if_true, if_false)
 
 
-def _as_number(test: Kernel) -> Kernel:
+def _as_number(test: Kernel, *values: Any) -> Any:
     # Booleans add as "or" and refuse to subtract, so truth values are kept as 0.0 and 1.0.
-    return lambda *values: np.float64(test(*values))
+    return np.float64(test(*values))
 
 
 CONDITIONS: dict[Kernel, Kernel] = {
@@ -36,9 +37,9 @@ _KERNELS: dict[Kernel, Kernel] = {
     np.subtract: operator.sub,
     np.multiply: operator.mul,
     np.divide: operator.truediv,
-    np.reciprocal: lambda value: 1.0 / value,
+    np.reciprocal: partial(operator.truediv, 1.0),
     np.where: _where,
-    **{op: _as_number(test) for op, test in CONDITIONS.items()},
+    **{op: partial(_as_number, test) for op, test in CONDITIONS.items()},
 }
 
 

@@ -41,9 +41,7 @@ class Parameter(Variable):
     bounds: tuple[float, float]
     fixed: bool
 
-    def __init__(
-        self, name: str, value: float, *, bounds: Bounds = (None, None), fixed: bool = False
-    ) -> None:
+    def __init__(self, name: str, value: float, *, bounds: Bounds = (None, None), fixed: bool = False) -> None:
         what = f"parameter {valid_name(name, 'parameter')!r}"
         value = finite_number(value, f"the value of {what}")
         try:
@@ -142,9 +140,7 @@ def by_name(variables: Iterable[Variable]) -> dict[str, Variable]:
     for variable in variables:
         first = found.setdefault(variable.name, variable)
         if first is not variable and vars(first) != vars(variable):
-            raise ModelError(
-                f"the name {variable.name!r} is declared twice, as {first!r} and as {variable!r}"
-            )
+            raise ModelError(f"the name {variable.name!r} is declared twice, as {first!r} and as {variable!r}")
     return found
 
 

@@ -40,10 +40,7 @@ class Covariance:
             self.included = free & ~self.at_bound & ~self.undetermined
             self._invert(hessian, self.included)
             candidates = self.included & unconstrained
-            if (
-                not self.ok
-                or (self.hessian_variances * scale)[candidates].max(initial=0) > _SUSPICIOUS_INFLATION
-            ):
+            if not self.ok or (self.hessian_variances * scale)[candidates].max(initial=0) > _SUSPICIOUS_INFLATION:
                 self._leave_out_flat_directions(hessian, np.flatnonzero(candidates))
             if not self.ok and found.at_wall[0]:
                 # Against a wall the curvature across it may be anything; the expected one is what is left.
@@ -69,9 +66,7 @@ class Covariance:
     def _invert(self, matrix: Curvature, varied: Array) -> None:
         self._factor = Factor(matrix, np.where(varied, 0, RIGID)[None])
         self.ok = bool(self._factor.ok[0])
-        self.hessian_variances = np.where(
-            self.included, self._factor.inverse_diagonal() if self.ok else np.nan, 0
-        )
+        self.hessian_variances = np.where(self.included, self._factor.inverse_diagonal() if self.ok else np.nan, 0)
 
     def _leave_out_flat_directions(self, hessian: Curvature, candidates: Array) -> None:
         """Use the Fisher matrix, which is singular all along a valley and not just on its floor."""
@@ -81,9 +76,7 @@ class Covariance:
         if not np.isfinite(fisher).all():
             return
         values, vectors = np.linalg.eigh(fisher)
-        flat = vectors[
-            :, (values < _SINGULAR) & (abs(np.vecdot(vectors.T @ exact, vectors.T)) < _NEARLY_FLAT)
-        ]
+        flat = vectors[:, (values < _SINGULAR) & (abs(np.vecdot(vectors.T @ exact, vectors.T)) < _NEARLY_FLAT)]
         self.undetermined[candidates[(flat**2).sum(axis=1) > 1e-8]] = True
         # Holding one parameter for each flat direction leaves the errors of all the others right.
         varied = self.included.copy()
@@ -95,9 +88,7 @@ class Covariance:
         self._invert(hessian, varied)
 
 
-def error_inflation(
-    objective: Objective, task: Task, position: int, score_variance: Curvature | None
-) -> float:
+def error_inflation(objective: Objective, task: Task, position: int, score_variance: Curvature | None) -> float:
     """One parameter's sandwich variance over its inverse-Hessian one, at the start of a one-row task."""
     if score_variance is None:
         return 1.0
@@ -110,7 +101,5 @@ def error_inflation(
         column = factor.solve(np.eye(1, x.shape[1], position)[None])
         inflation = float(np.vdot(column, score_variance.times(column)) / column[0, 0, position])
     if not (factor.ok[0] and 0 < inflation < np.inf):
-        raise FitError(
-            "weighted data need a positive definite Hessian at the best fit to correct the likelihood ratio"
-        )
+        raise FitError("weighted data need a positive definite Hessian at the best fit to correct the likelihood ratio")
     return inflation

@@ -41,6 +41,12 @@ class Curvature:
             return Curvature(self.shared[rows])
         return Curvature(self.shared[rows], self.cross[rows], self.local[rows])
 
+    def scaled(self, factor: float) -> Curvature:
+        """The matrices times a number."""
+        if self.cross is None or self.local is None:
+            return Curvature(self.shared * factor)
+        return Curvature(self.shared * factor, self.cross * factor, self.local * factor)
+
     def times(self, vectors: Array) -> Array:
         """Each matrix times its vectors, both of shape (rows, vectors, parameters)."""
         size = self.shared.shape[1]
@@ -49,9 +55,7 @@ class Curvature:
             return shared  # type: ignore[no-any-return]
         rows, slots, bins, _ = self.cross.shape
         cross, own = self.cross.reshape(rows, slots * bins, size), vectors[:, :, size:]
-        local = np.einsum("rlmb,rvmb->rvlb", self.local, own.reshape(rows, -1, slots, bins)).reshape(
-            own.shape
-        )
+        local = np.einsum("rlmb,rvmb->rvlb", self.local, own.reshape(rows, -1, slots, bins)).reshape(own.shape)
         return np.concatenate([shared + own @ cross, local + vectors[:, :, :size] @ cross.mT], axis=2)
 
 
@@ -64,9 +68,7 @@ class Factor:
         if curvature.cross is None or curvature.local is None:
             reduced, self.ok = curvature.shared.copy(), np.ones(rows, dtype=bool)
         else:
-            reduced = curvature.shared - self._eliminate(
-                curvature.cross, curvature.local, ridge[:, self._size :]
-            )
+            reduced = curvature.shared - self._eliminate(curvature.cross, curvature.local, ridge[:, self._size :])
             self.ok = self._pivots.reshape(rows, -1).min(axis=1) > 0
         diagonal(reduced)[:] += ridge[:, : self._size]
         self._swept: Array | None = None
@@ -115,9 +117,7 @@ class Factor:
         _, slots, bins = self._pivots.shape
         cross = -response @ inverse
         local = -cross @ response.T
-        local.reshape(slots, bins, slots, bins)[:, np.arange(bins), :, np.arange(bins)] += blocks.transpose(
-            2, 0, 1
-        )
+        local.reshape(slots, bins, slots, bins)[:, np.arange(bins), :, np.arange(bins)] += blocks.transpose(2, 0, 1)
         return np.block([[inverse, cross.T], [cross, local]])
 
     def _eliminate(self, cross: Array, local: Array, ridge: Array) -> Array:

@@ -68,12 +68,8 @@ class _Expansion:
         for i, member, coefficient in first:
             self._first[i, member] = column[coefficient.index]
 
-        entries = np.array(
-            [(i, j, member, column[c.index]) for i, j, member, c in second], dtype=int
-        ).reshape(-1, 4)
-        _, self._pair_starts = np.unique(
-            entries[:, 0] * len(self.positions) + entries[:, 1], return_index=True
-        )
+        entries = np.array([(i, j, member, column[c.index]) for i, j, member, c in second], dtype=int).reshape(-1, 4)
+        _, self._pair_starts = np.unique(entries[:, 0] * len(self.positions) + entries[:, 1], return_index=True)
         self._pair_rows, self._pair_columns = self.positions[entries[self._pair_starts, :2].T]
         self._second_members, self._second = entries[:, 2], entries[:, 3]
         self.curved = bool(len(entries))
@@ -94,9 +90,7 @@ class _Expansion:
     def _add_second(self, hessian: Array, table: Array, sums: Array) -> None:
         if self.curved:
             terms = table.take(self._second, axis=1) * sums.take(self._second_members, axis=1)
-            hessian[:, self._pair_rows, self._pair_columns] += np.add.reduceat(
-                terms, self._pair_starts, axis=1
-            )
+            hessian[:, self._pair_rows, self._pair_columns] += np.add.reduceat(terms, self._pair_starts, axis=1)
 
 
 class ScalarExpansion(_Expansion):
@@ -226,7 +220,5 @@ def _without_common_exponential(graph: Graph, root: Node) -> tuple[Node, Node]:
         largest = graph.call(np.maximum, largest, exponent)
     shift, result = graph.add(held(largest)), graph.zero
     for rest, exponent in terms:
-        result = graph.plus(
-            result, graph.multiply(rest, graph.call(np.exp, graph.call(np.subtract, exponent, shift)))
-        )
+        result = graph.plus(result, graph.multiply(rest, graph.call(np.exp, graph.call(np.subtract, exponent, shift))))
     return result, largest

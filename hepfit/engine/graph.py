@@ -37,12 +37,8 @@ class Node(Call):
     varies: bool
     pointwise: bool
 
-    def __init__(
-        self, index: int, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool
-    ):
-        vars(self).update(
-            index=index, op=op, operands=operands, value=value, varies=varies, pointwise=pointwise
-        )
+    def __init__(self, index: int, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool):
+        vars(self).update(index=index, op=op, operands=operands, value=value, varies=varies, pointwise=pointwise)
 
     @property
     def arguments(self) -> tuple[Node, ...]:
@@ -184,9 +180,7 @@ class Graph:
         varies, pointwise = any(o.varies for o in operands), any(o.pointwise for o in operands)
         return self._new(key, op, operands, None, varies, pointwise)
 
-    def _new(
-        self, key: Any, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool
-    ) -> Node:
+    def _new(self, key: Any, op: Any, operands: Sequence[Node], value: Any, varies: bool, pointwise: bool) -> Node:
         if key not in self._known:
             self._known[key] = Node(len(self.nodes), op, operands, value, varies, pointwise)
             self.nodes.append(self._known[key])
@@ -200,8 +194,6 @@ def merged(first: Monomial, second: Monomial) -> Monomial:
 
 def frontier(outputs: Sequence[Node], inside: Any) -> list[Node]:
     """The nodes that are not `inside` but feed, or are, those `outputs` depend on from inside."""
-    interior: list[Expression] = [
-        o for node in walk(outputs, done=lambda n: not inside(n)) for o in node.operands
-    ]
+    interior: list[Expression] = [o for node in walk(outputs, done=lambda n: not inside(n)) for o in node.operands]
     found: dict[int, Any] = {id(node): node for node in (*outputs, *interior) if not inside(node)}
     return [node for node in found.values() if node.value is None]

@@ -1,4 +1,4 @@
-"""The robust minimiser: Newton's method with walls, corners, retries and a search for lower minima."""
+"""The robust minimiser: Newton's method with retries and a search for lower minima."""
 
 from typing import Literal, get_args
 
@@ -6,14 +6,13 @@ import numpy as np
 
 from hepfit.core.errors import ModelError, unknown
 from hepfit.core.typing import Array
+from hepfit.engine.local import local_minimum
 from hepfit.engine.minuit import migrad
 from hepfit.engine.newton import descend
 from hepfit.engine.objective import SOFT, Minimum, Objective, Task
 
 Minimizer = Literal["newton", "minuit"]
 
-_STIFFNESSES = (1e2, 1e3, 1e4, 1e6, 1e8)
-_BESIDE_KINK = 1e-12
 _MOST_ROUNDS = 20
 _SCATTERED_TRIALS = 64
 
@@ -34,55 +33,10 @@ def minimize(
     with np.errstate(all="ignore"):
         if minimizer == "minuit":
             return _by_minuit(objective, task)
-        found = _local_minimum(objective, task, warm)
+        found = local_minimum(objective, task, warm)
         if not found.converged.all():
             _retry(objective, task, found)
         _search_lower(objective, task, found)
-    return found
-
-
-def _local_minimum(objective: Objective, task: Task, warm: bool | Array = False) -> Minimum:
-    found = _across_kinks(objective, task, warm, SOFT)
-    if not found.at_wall.any():
-        return found
-    # Walls are stiffened in stages; from outside, each stage takes a step or two.
-    rows = np.flatnonzero(found.at_wall)
-    for stiffness in _STIFFNESSES:
-        previous = found.x[rows]
-        stiffer = _across_kinks(objective, task.take(rows).starting(previous), True, stiffness)
-        found.evaluations[rows] += stiffer.evaluations
-        found.replace(rows, stiffer)
-    # The overshoot falls as 1 / stiffness, so going on by twice what is left ends just inside the wall.
-    inward = 2 * _STIFFNESSES[-2] / _STIFFNESSES[-1] * (stiffer.x - previous) * stiffer.at_wall[:, None]
-    found.x[rows] = task.take(rows).starting(stiffer.x + inward).start
-    found.curvature = None
-    return found
-
-
-def _across_kinks(objective: Objective, task: Task, warm: bool | Array, stiffness: float) -> Minimum:
-    """Keep each kinked parameter to one side of its corner, and try the other side for those that end on it."""
-    kinks = objective.kinks
-    if not len(kinks):
-        return descend(objective, task, warm=warm, stiffness=stiffness)
-    straddles = (task.lower[:, kinks] < 0) & (task.upper[:, kinks] > 0)
-
-    def on_sides(rows: Array, x: Array, positive: Array) -> Task:
-        sided = task.take(rows)
-        sided.lower[:, kinks] = np.where(straddles[rows] & positive, _BESIDE_KINK, sided.lower[:, kinks])
-        sided.upper[:, kinks] = np.where(straddles[rows] & ~positive, -_BESIDE_KINK, sided.upper[:, kinks])
-        return sided.starting(x)
-
-    rows = np.arange(len(task))
-    found = descend(
-        objective, on_sides(rows, task.start, task.start[:, kinks] >= 0), warm=warm, stiffness=stiffness
-    )
-    for _ in range(_MOST_ROUNDS):
-        cornered = straddles[rows] & (abs(found.x[rows][:, kinks]) <= _BESIDE_KINK)
-        rows, cornered = rows[cornered.any(axis=1)], cornered[cornered.any(axis=1)]
-        if not len(rows):
-            break
-        flipped = on_sides(rows, found.x[rows], (found.x[rows][:, kinks] > 0) ^ cornered)
-        rows = found.improve(rows, descend(objective, flipped, warm=True, stiffness=stiffness), margin=1e-9)
     return found
 
 
@@ -96,13 +50,11 @@ def _retry(objective: Objective, task: Task, found: Minimum) -> None:
         if attempt == "usual":
             start = np.broadcast_to(objective.start, failed.start.shape)
         elif attempt == "scattered":
-            start = np.array(
-                [_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))]
-            )
+            start = np.array([_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))])
         else:
             start, calls = migrad(objective, failed.starting(found.x[rows]))
             found.evaluations[rows] += calls
-        found.improve(rows, _local_minimum(objective, failed.starting(start), attempt == "migrad"))
+        found.improve(rows, local_minimum(objective, failed.starting(start), attempt == "migrad"))
 
 
 def _best_scattered(objective: Objective, task: Task) -> Array:
@@ -127,10 +79,8 @@ def _search_lower(objective: Objective, task: Task, found: Minimum) -> None:
         if not len(owners):
             return
         rows = rows[owners]
-        blocks = [
-            slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)
-        ]
-        others = [_local_minimum(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
+        blocks = [slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)]
+        others = [local_minimum(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
         rows = found.improve(rows, Minimum.concatenate(others))
         if not found.converged[rows].all():
             _retry(objective, task, found)
@@ -140,10 +90,7 @@ def _by_minuit(objective: Objective, task: Task) -> Minimum:
     """MIGRAD's answer, judged by the same test of gradient and curvature as Newton's."""
     x, calls = migrad(objective, task)
     stiffness = SOFT
-    while (
-        stiffness < 1e5
-        and (objective.value(x, task.datasets, 0.0) != objective.value(x, task.datasets, 1.0)).any()
-    ):
+    while stiffness < 1e5 and (objective.value(x, task.datasets, 0.0) != objective.value(x, task.datasets, 1.0)).any():
         stiffness *= 100
         x, more = migrad(objective, task.starting(x), stiffness)
         calls += more

@@ -41,5 +41,9 @@ def _migrad_one(objective: Objective, task: Task, stiffness: float) -> tuple[Arr
     minuit.errordef, minuit.tol, minuit.strategy = Minuit.LIKELIHOOD, 1e-4, 1
     minuit.errors, minuit.limits = steps, list(zip(lower, upper, strict=True))
     minuit.migrad(_MOST_CALLS)
-    x[0, free] = minuit.values
+    # For the same reason it only approaches a bound that it is pressed against.
+    end = np.array(minuit.values)
+    push = gradient(end)
+    bound = np.where(push > 0, lower, upper)
+    x[0, free] = np.where((abs((end - bound) * push) < 1e-4) & (abs(end - bound) < margin), bound, end)
     return x[0], minuit.nfcn + minuit.ngrad

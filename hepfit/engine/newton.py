@@ -15,6 +15,7 @@ _MOST_EVALUATIONS = 200
 _UNDAMPED = 2e-10
 _NEAR = 2.0
 _GROWTH = 3
+_MOST_CORRECTIONS = 3
 _ALL = slice(None)
 
 
@@ -35,9 +36,7 @@ def descend(
     descent = _Descent(task, warm, tolerance)
     live: Selector = _ALL
     for iteration in range(limit):
-        trial = np.minimum(
-            np.maximum(descent.x[live] + descent.move[live], task.lower[live]), task.upper[live]
-        )
+        trial = descent.trial(live)
         point = objective.evaluate(trial, task.datasets[live], descent.exact[live], stiffness)
         descent.advance(live, trial, point, iteration)
         remaining = np.count_nonzero(descent.running)
@@ -48,20 +47,27 @@ def descend(
 
 
 class _Descent:
-    """The state of every row. Each has a base point `x`, and a `move` from it that is tried next."""
+    """The state of every row.
+
+    A row has a base point `x`, and next tries `x + move`. The move is `reach` times Newton's step, cut to
+    `length` by backing off, plus a `detour` of corrections. The true Hessian is used once the estimated
+    distance to the minimum is below `near`.
+    """
 
     def __init__(self, task: Task, warm: bool | Array, tolerance: float) -> None:
         rows = len(task)
         self.task, self.tolerance = task, tolerance
-        self.x, self.move = task.start.copy(), np.zeros(task.start.shape)
-        self.value, self.slope, self.damping, self.reach, self.length = np.array(
-            [[np.inf], [0.0], [LEAST_DAMPING], [1.0], [1.0]]
-        ).repeat(rows, axis=1)
+        self.x = task.start.copy()
+        self.move, self.detour, gradient = np.zeros((3, *task.start.shape))
+        initial = np.array([[np.inf], [0], [LEAST_DAMPING], [1], [1], [_NEAR], [0]]).repeat(rows, axis=1)
+        self.value, self.slope, self.damping, self.reach, self.length, self.near, self.corrections = initial
         converged, at_wall, self.exact, self.running = np.zeros((4, rows), dtype=bool)
         self.exact[:], self.running[:] = warm, True
-        self.result = Minimum(
-            self.x, self.value, np.zeros(task.start.shape), converged, at_wall, np.zeros(rows, int)
-        )
+        self.result = Minimum(self.x, self.value, gradient, converged, at_wall, np.zeros(rows, int))
+        self._troubled = False
+
+    def trial(self, rows: Selector) -> Array:
+        return np.minimum(np.maximum(self.x[rows] + self.move[rows], self.task.lower[rows]), self.task.upper[rows])
 
     def advance(self, rows: Any, trial: Array, point: Point, iteration: int) -> None:
         self.result.evaluations[rows] = iteration + 1
@@ -69,61 +75,72 @@ class _Descent:
         accepted = gain >= -1e-4 * slope - (1e-10 + 1e-14 * abs(point.value))
         accepted &= np.isfinite(point.value)
         if not accepted.all():
-            rows = np.arange(len(self.x))[rows]
-            self._back_off(rows[~accepted], gain[~accepted])
+            self._troubled, rows = True, np.arange(len(self.x))[rows]
+            self._reject(rows[~accepted], trial[~accepted], point.take(~accepted), gain[~accepted])
             if not accepted.any():
                 return
-            violation = None if point.violation is None else point.violation[accepted]
-            point = Point(
-                point.value[accepted], point.gradient[accepted], point.curvature.take(accepted), violation
-            )
-            rows, trial, gain, slope = rows[accepted], trial[accepted], gain[accepted], slope[accepted]
-        self._step_from(rows, trial, point, gain / -slope if iteration else None, iteration)
+            rows, trial, point = rows[accepted], trial[accepted], point.take(accepted)
+            gain, slope = gain[accepted], slope[accepted]
+        gradient = self._adapt(rows, point.gradient, gain / -slope) if iteration else point.gradient
+        self._step_from(rows, trial, point, gradient, iteration)
 
-    def _back_off(self, rows: Array, gain: Array) -> None:
-        slope = self.slope[rows]
-        shrink = np.clip(
-            np.where(np.isfinite(gain) & (slope < 0), 0.5 * slope / (slope + gain), 0.3), 0.1, 0.5
+    def _reject(self, rows: Array, trial: Array, point: Point, gain: Array) -> None:
+        """Go on from a worse point if that promises to beat the base; otherwise back off.
+
+        A step along a narrow curved valley climbs its side, and a correction brings it back to the floor.
+        """
+        hopeful = np.isfinite(gain) & (self.corrections[rows] < _MOST_CORRECTIONS) & ~self.exact[rows]
+        if hopeful.any():
+            some, x = rows[hopeful], trial[hopeful]
+            below, above = self.task.lower[some] - x, self.task.upper[some] - x
+            step = newton_step(point.curvature.take(hopeful), point.gradient[hopeful], below, above, self.damping[some])
+            hopeful[hopeful] = promising = (-0.5 * step.slope > -gain[hopeful]) & (
+                -0.25 * step.slope < -gain[hopeful] - self.slope[some]
+            )
+            some, correction = some[promising], step.move[promising]
+            self.move[some] += correction
+            self.detour[some] += correction
+            self.corrections[some] += 1
+        rows, gain = rows[~hopeful], gain[~hopeful]
+        slope, straight = self.slope[rows], np.isfinite(gain) & (self.corrections[rows] == 0)
+        shrink = np.clip(np.where(straight & (slope < 0), 0.5 * slope / (slope + gain), 0.3), 0.1, 0.5)
+        self.move[rows] = (self.move[rows] - self.detour[rows]) * shrink[:, None]
+        self.detour[rows], self.corrections[rows] = 0, 0
+        # Off the floor of a valley the true Hessian misleads, so it has to wait until the row is nearer.
+        self.near[rows] = np.maximum(
+            self.near[rows] / np.where(self.exact[rows] & (self.length[rows] == 1), 30, 1), self.tolerance
         )
-        self.move[rows] *= shrink[:, None]
         self.slope[rows] *= shrink
         self.length[rows] *= shrink
         self.running[rows] = (self.length[rows] > 1e-30) & np.isfinite(self.value[rows])
 
-    def _step_from(self, rows: Any, x: Array, point: Point, efficiency: Array | None, iteration: int) -> None:
-        """Accept `x`. `efficiency` is the last gain over its linear estimate: one half on a parabola."""
-        gradient = point.gradient
-        if efficiency is not None:
-            gradient = self._adapt(rows, gradient, efficiency)
+    def _adapt(self, rows: Any, gradient: Array, efficiency: Array) -> Array:
+        """Widen or narrow the trust region. `efficiency` is the last gain over its linear estimate."""
+        length, damping = self.length[rows], self.damping[rows]
+        # One half is a perfect parabola. Nearly one means far less curvature than the matrix claimed.
+        timid = (efficiency > 0.85) & (length == 1) & (self.slope[rows] < -1e-3)
+        self._troubled = self._troubled or bool(timid.any() or damping.max() > LEAST_DAMPING)
+        if not self._troubled:
+            return gradient
+        eased = np.where(damping < 1e-9, LEAST_DAMPING, damping / np.where(length < 1, 1, 30))
+        self.damping[rows] = np.where(length < 0.1, np.maximum(10 * damping, 1e-4), eased)
+        reach = _GROWTH * self.reach[rows] * length
+        self.reach[rows] = reach = np.where(timid, reach, np.clip(reach, 0.05, 1))
+        self.length[rows], self.detour[rows], self.corrections[rows] = 1, 0, 0
+        return gradient * reach[:, None]
+
+    def _step_from(self, rows: Any, x: Array, point: Point, gradient: Array, iteration: int) -> None:
         below, above = self.task.lower[rows] - x, self.task.upper[rows] - x
         step = newton_step(point.curvature, gradient, below, above, self.damping[rows])
-        slope, exact = step.slope / self.reach[rows], self.exact[rows]
         self.x[rows], self.value[rows], self.result.gradient[rows] = x, point.value, point.gradient
         self.result.at_wall[rows] = False if point.violation is None else point.violation > 0
-        self.move[rows], self.slope[rows], self.damping[rows] = step.move, slope, step.damping
-        slope = slope / self.reach[rows]
-
-        stationary = ~(slope < -2 * self.tolerance) & exact
+        self.move[rows], self.damping[rows] = step.move, step.damping
+        self.slope[rows] = slope = step.slope / self.reach[rows]
+        distance = -0.5 * slope / self.reach[rows]
+        stationary = ~(distance > self.tolerance) & self.exact[rows]
         if stationary.any():
             self._settle(np.arange(len(self.x))[rows][stationary], point, stationary, below, above)
-        self.exact[rows] = slope > -2 * _NEAR * (1 + iteration**2) if iteration < 20 else True
-
-    def _adapt(self, rows: Any, gradient: Array, efficiency: Array) -> Array:
-        """Widen or narrow the trust region by how the last step fared."""
-        length = self.length[rows]
-        damping = self.damping[rows]
-        if length.min() < 1 or damping.max() > LEAST_DAMPING:
-            eased = np.where(damping < 1e-9, LEAST_DAMPING, damping / np.where(length < 1, 1, 30))
-            self.damping[rows] = np.where(length < 0.1, np.maximum(10 * damping, 1e-4), eased)
-        # A step that gains nearly its linear estimate met far less curvature than the matrix claimed.
-        timid = (efficiency > 0.85) & (length == 1) & (self.slope[rows] < -1e-3)
-        reach = self.reach[rows] * length
-        self.length[rows] = 1
-        if not timid.any() and reach.min() >= 1:
-            self.reach[rows] = 1
-            return gradient
-        self.reach[rows] = reach = np.where(timid, _GROWTH * reach, np.clip(_GROWTH * reach, 0.05, 1))
-        return gradient * reach[:, None]  # type: ignore[no-any-return]
+        self.exact[rows] = ~(distance > self.near[rows] * (1 + iteration**2))
 
     def _settle(self, rows: Array, point: Point, chosen: Array, below: Array, above: Array) -> None:
         """Finish the stationary rows that are minima, and push the others off their saddle."""
@@ -134,20 +151,16 @@ class _Descent:
             step = newton_step(*problem, np.full(len(some), LEAST_DAMPING))
             self.move[some], self.slope[some], self.damping[some] = step.move, step.slope, step.damping
             self.reach[some] = 1
-            saddle = (step.damping > 1e-3) & (step.slope > -2 * self.tolerance)
+            flat = ~(step.slope < -2 * self.tolerance)
+            saddle = flat & (step.damping > 1e-3)
             if saddle.any():
                 self.move[some[saddle]] = escape_saddle(*problem, step.damping)[saddle]
                 self.slope[some[saddle]] = -1e-5
-            rows = rows[
-                ~(self.slope[rows] < -2 * self.tolerance) & (self.damping[rows] <= _UNDAMPED)
-                | np.isnan(self.slope[rows])
-            ]
+            rows = np.concatenate([rows[~damped], some[flat & (step.damping <= _UNDAMPED) | np.isnan(step.slope)]])
         self.running[rows] = False
         rows = rows[np.isfinite(self.slope[rows])]
         self.result.converged[rows] = True
-        self.x[rows] = np.minimum(
-            np.maximum(self.x[rows] + self.move[rows], self.task.lower[rows]), self.task.upper[rows]
-        )
+        self.x[rows] = self.trial(rows)
         self.value[rows] += self.slope[rows] * (1 - 0.5 * self.reach[rows])
         if len(self.x) == 1 and len(rows):
             self.result.curvature = point.curvature

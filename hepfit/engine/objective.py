@@ -26,6 +26,11 @@ class Point:
     curvature: Curvature
     violation: Array | None = None
 
+    def take(self, rows: Selector) -> Point:
+        """Some of the rows."""
+        violation = None if self.violation is None else self.violation[rows]
+        return Point(self.value[rows], self.gradient[rows], self.curvature.take(rows), violation)
+
 
 class Objective(Protocol):
     """A family of functions to minimise, one for each data set, on the scale of a negative log-likelihood.
@@ -83,9 +88,7 @@ class Task:
 
     def starting(self, start: Array) -> Task:
         """The same fits from elsewhere."""
-        return Task(
-            np.minimum(np.maximum(start, self.lower), self.upper), self.lower, self.upper, self.datasets
-        )
+        return Task(np.minimum(np.maximum(start, self.lower), self.upper), self.lower, self.upper, self.datasets)
 
     def fixing(self, position: int | Array, values: Array | float) -> Task:
         """The same fits with a parameter held at `values`, whatever its bounds."""
@@ -137,4 +140,4 @@ class Minimum:
         if len(parts) == 1:
             return parts[0]
         names = ("x", "value", "gradient", "converged", "at_wall", "evaluations")
-        return cls(*(np.concatenate([getattr(part, name) for part in parts]) for name in names))
+        return cls(**{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})  # type: ignore[arg-type]

@@ -59,9 +59,7 @@ class Profile:
         reach = np.minimum(np.maximum(offset, -_TRUSTED_SIGMAS * sigma), _TRUSTED_SIGMAS * sigma)
         start = self._known[nearest] + self._slopes[nearest] * reach[:, None]
         task = self.task.take(datasets).starting(start).fixing(self.position, values)
-        found = minimize(
-            self.objective, task, warm=abs(offset) < _WARM_SIGMAS * sigma, minimizer=self._minimizer
-        )
+        found = minimize(self.objective, task, warm=abs(offset) < _WARM_SIGMAS * sigma, minimizer=self._minimizer)
         if not found.converged.all():
             if (failed := ~found.converged & np.isfinite(found.value)).any():
                 raise FitError(f"the fit with {self._name!r} fixed at {values[failed][0]:g} did not converge")
@@ -74,9 +72,7 @@ class Profile:
         """Twice the rise of the profile above its minimum, and the slope of that."""
         found = self.fit(values, datasets)
         scale = 2 / self.inflation
-        return scale * np.maximum(found.value - self.best_value[datasets], 0), scale * found.gradient[
-            :, self.position
-        ]
+        return scale * np.maximum(found.value - self.best_value[datasets], 0), scale * found.gradient[:, self.position]
 
     def consistently(self, compute: Callable[[], T]) -> T:
         """The result of `compute`, repeated if a lower free minimum turned up on the way."""
@@ -130,8 +126,14 @@ class Profile:
             factor = Factor(fisher, np.where(held | ~(scale > 0), RIGID, 1e-10 * scale))
             column = factor.solve(unit)[:, 0]
             variance = column[:, self.position]
+            # If the others can make up for the parameter entirely, only its own curvature gives a scale.
+            degenerate = variance * scale[:, self.position] > 1e9
             usable = factor.ok & (scale[:, self.position] > 0) & np.isfinite(column).all(axis=1)
-            sigma = np.where(usable, np.sqrt(variance), abs(self.estimates) + (self.estimates == 0))
+            sigma = np.where(
+                usable,
+                np.where(degenerate, scale[:, self.position] ** -0.5, np.sqrt(variance)),
+                abs(self.estimates) + (self.estimates == 0),
+            )
             return sigma, np.where(usable[:, None] & ~held, column / variance[:, None], 0)
 
     def _remember(self, found: Minimum, datasets: Array, nearest: Array, offset: Array) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,11 +19,16 @@ from hepfit.core.expression import (
     Variable,
     apply,
     as_expression,
+    substitute,
+    total,
     walk,
+    where,
 )
 from hepfit.core.typing import Array
+from hepfit.core.variables import Observable
 from hepfit.engine.derivatives import Differentiator
 from hepfit.engine.graph import Graph
+from hepfit.engine.landmarks import moving_edges
 from hepfit.engine.primitives import Steps
 from hepfit.engine.program import Program
 
@@ -105,9 +111,7 @@ class Integrand(Primitive):
         """Register the derivative by the operands `order`, and say whether it is other than zero."""
         if order not in self._derivatives:
             self.differentiable(order[:-1])
-            self._derivatives[order] = self._differentiator.derivative(
-                self._derivatives[order[:-1]], order[-1]
-            )
+            self._derivatives[order] = self._differentiator.derivative(self._derivatives[order[:-1]], order[-1])
             self._derivative_programs.pop(len(order), None)
         return self._derivatives[order] is not self._graph.zero
 
@@ -126,9 +130,7 @@ class Integrand(Primitive):
     def __call__(self, *values: Any) -> Mesh:
         shape = np.broadcast_shapes(*map(np.shape, values))
         low, high = (np.broadcast_to(limit, shape).reshape(-1, 1) for limit in values[:2])
-        operands = [
-            np.broadcast_to(v, shape).reshape(-1, 1) if np.ndim(v) else np.float64(v) for v in values[2:]
-        ]
+        operands = [np.broadcast_to(v, shape).reshape(-1, 1) if np.ndim(v) else np.float64(v) for v in values[2:]]
         cuts = np.sort(np.hstack([low + (high - low) * self._pieces, np.clip(self._breaks, low, high)]))
         owner, left, width = _panels(np.arange(len(low)), cuts)
         finished, size = [], np.zeros(len(low))
@@ -142,11 +144,7 @@ class Integrand(Primitive):
             content = width * (abs(samples[:, 1:-1]) @ _WEIGHTS) / 2
             error = width * abs(samples @ _RESIDUALS).max(axis=1)
             scale = (size + np.bincount(owner, content, len(low)))[owner] + 1e-290
-            crossing = (
-                _first_crossing(features, x.shape)
-                if depth < _DEEPEST_ROOT_SEARCH
-                else np.full(len(x), np.nan)
-            )
+            crossing = _first_crossing(features, x.shape) if depth < _DEEPEST_ROOT_SEARCH else np.full(len(x), np.nan)
             # Far from zero, the rounding of x itself is the noise that no refinement removes.
             noise = content * np.minimum(4 * margin / width, _TOLERANCE_AT_RESOLUTION)
             split = (error > _TOLERANCE * scale + noise) | (crossing == crossing)
@@ -161,9 +159,7 @@ class Integrand(Primitive):
             size += np.bincount(owner[~split], content[~split], len(low))
             fractions = np.tile(np.linspace(0, 1, 5), (int(split.sum()), 1))
             fractions[:, 2] = np.nan_to_num(crossing[split], nan=0.5)
-            owner, left, width = _panels(
-                owner[split], left[split, None] + width[split, None] * np.sort(fractions)
-            )
+            owner, left, width = _panels(owner[split], left[split, None] + width[split, None] * np.sort(fractions))
         owner, left, width, kept = map(np.concatenate, zip(*finished, strict=True))
         mesh = Mesh(shape, operands, owner, left, width, kept)
         mesh.integrals[()] = mesh.integrate(kept)
@@ -188,10 +184,27 @@ class _Integral(Primitive):
         return apply(_Integral(self.integrand, order), *call.operands)
 
 
-def integrate(function: Expression, variable: Variable, low: Operand, high: Operand) -> Expression:
+def integrate(function: Expression, variable: Observable, low: Operand, high: Operand) -> Expression:
     """The integral of `function` over `variable`, between limits that do not depend on parameters."""
-    many = isinstance(low, Constant) and np.ndim(low.value) > 0
-    integrand = Integrand(function, variable, pieces=1 if many else 4)
+    pieces = 1 if isinstance(low, Constant) and np.ndim(low.value) > 0 else 4
+    edges = moving_edges(function, variable, variable.low, variable.high)
+    if not edges:
+        return _integral(function, variable, low, high, pieces)
+    # Each stretch between moving edges is mapped onto a fixed range, so that derivatives feel them move.
+    cuts: list[Any] = [np.clip(edge, low, high) for edge in edges]  # type: ignore[call-overload]
+    for i, j in itertools.combinations(range(len(cuts)), 2):
+        in_order = cuts[i] <= cuts[j]
+        cuts[i], cuts[j] = where(in_order, cuts[i], cuts[j]), where(in_order, cuts[j], cuts[i])
+    share = Variable(f"{variable.name} #")
+    return total(
+        (end - start)
+        * _integral(substitute(function, {variable.name: start + (end - start) * share}), share, 0, 1, pieces)
+        for start, end in itertools.pairwise([low, *cuts, high])
+    )
+
+
+def _integral(function: Expression, variable: Variable, low: Operand, high: Operand, pieces: int) -> Expression:
+    integrand = Integrand(function, variable, pieces)
     mesh = apply(integrand, low, high, *integrand.operands)
     return apply(_Integral(integrand, ()), mesh, *integrand.operands)
 

@@ -11,7 +11,8 @@ _MOST_STEPS = 120
 # Newton's last step is taken unevaluated, which leaves an error of about its square.
 _NEWTON_TOLERANCE = 3e-4
 _BRACKET_TOLERANCE = 1e-8
-_FARTHEST = 1e9
+_RESIDUAL = 3e-3
+_FARTHEST = 1e7
 
 
 def find_crossings(
@@ -22,7 +23,7 @@ def find_crossings(
 ) -> Array:
     """The distances at which several functions, negative at distance zero, become positive.
 
-    `function(distances, which)` returns the values and slopes of the functions numbered `which`. A result
+    `function(distances, which)` returns the values, in sigmas, and slopes of the functions numbered `which`. A result
     equal to `limit` means that there is no crossing before it. One below `nearest` times its guess is zero.
     """
     limit = np.broadcast_to(limit, guess.shape)
@@ -49,7 +50,9 @@ def find_crossings(
 
         unbounded = open_ended & ((here >= limit[live]) | (here > _FARTHEST * guess[live]))
         vanishing = high < nearest * guess[live]
-        done = (trusted & (change < _NEWTON_TOLERANCE * here)) | (high - low < _BRACKET_TOLERANCE * here)
+        done = (trusted & (change < _NEWTON_TOLERANCE * here) & (abs(value) < _RESIDUAL)) | (
+            high - low < _BRACKET_TOLERANCE * here
+        )
         distance[live] = np.where(unbounded, limit[live], np.where(vanishing, 0, there))
         live = live[~(done | unbounded | vanishing)]
     raise FitError("the search for the end of an interval did not converge")

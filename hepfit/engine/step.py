@@ -34,9 +34,7 @@ def newton_step(curvature: Curvature, gradient: Array, below: Array, above: Arra
     if not factor.ok.all():
         damping, rows = damping.copy(), np.flatnonzero(~factor.ok)
         while len(rows):
-            damping[rows] = np.maximum(
-                10 * damping[rows], np.minimum(1000 * damping[rows], _FIRST_REAL_DAMPING)
-            )
+            damping[rows] = np.maximum(10 * damping[rows], np.minimum(1000 * damping[rows], _FIRST_REAL_DAMPING))
             ridge[rows] = np.where(held[rows], RIGID, damping[rows, None] * metric[rows])
             factor = Factor(curvature.take(rows), ridge[rows])
             move[rows] = np.where(factor.ok[:, None], factor.solve(-gradient[rows, None])[:, 0], np.nan)
@@ -73,9 +71,7 @@ def _metric(curvature: Curvature, gradient: Array, below: Array, above: Array) -
     return metric, held
 
 
-def _pinned_step(
-    curvature: Curvature, gradient: Array, move: Array, below: Array, above: Array, ridge: Array
-) -> Array:
+def _pinned_step(curvature: Curvature, gradient: Array, move: Array, below: Array, above: Array, ridge: Array) -> Array:
     """Put the parameters that would cross a bound on it, and solve again for the others."""
     room = np.where(move < below, below / move, np.where(move > above, above / move, 1.0))
     # The excess makes sure that rounding leaves a parameter on its bound and not just short of it.
@@ -92,6 +88,4 @@ def _pinned_step(
     candidates = np.stack([np.clip(move, below, above) * np.where(pinned, 1 + 1e-12, 1), truncated], axis=1)
     slope = np.vecdot(candidates, gradient[:, None])
     change = slope + 0.5 * np.vecdot(candidates, curvature.times(candidates))
-    return np.where(
-        ((slope[:, 0] < 0) & (change[:, 0] <= change[:, 1] / 2))[:, None], candidates[:, 0], truncated
-    )
+    return np.where(((slope[:, 0] < 0) & (change[:, 0] <= change[:, 1] / 2))[:, None], candidates[:, 0], truncated)

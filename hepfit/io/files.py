@@ -51,8 +51,6 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         seen: set[str] = set()
         for key, _ in pairs:
             if key in seen:
-                raise FormatError(
-                    f"has an object with the key {key!r} twice, so one of the values would be lost"
-                )
+                raise FormatError(f"has an object with the key {key!r} twice, so one of the values would be lost")
             seen.add(key)
     return members

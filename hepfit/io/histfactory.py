@@ -40,9 +40,7 @@ class HistFactoryDocument:
             )
         specs = _by_name(member(document, "channels", list), "channel")
         if member(document, "version", str) != "1.0.0":
-            raise FormatError(
-                f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'"
-            )
+            raise FormatError(f"HistFactory JSON version {document['version']!r} is not supported, only '1.0.0'")
         only(document, ("channels", "observations", "measurements", "version"))
         self.measurements = _by_name(member(document, "measurements", list), "measurement")
         if not specs or not self.measurements:
@@ -133,9 +131,7 @@ def _modifier(spec: Any) -> Modifier:
         elif kind in ("shapesys", "staterror"):
             errors = numbers(spec, "data")
         elif spec.get("data") is not None or (kind == "lumi" and name != "lumi"):
-            raise FormatError(
-                f"a {kind} takes null as its data" + ", and must be named 'lumi'" * (kind == "lumi")
-            )
+            raise FormatError(f"a {kind} takes null as its data" + ", and must be named 'lumi'" * (kind == "lumi"))
     match kind:
         case "normsys":
             return NormSys(name, up, down)

@@ -22,9 +22,7 @@ def apply_patch(document: Any, patch: Any) -> Any:
     """`document` with `patch` applied. Neither is changed, and the result shares their untouched parts."""
     if not isinstance(patch, list):
         hint = (
-            "; this is a patchset, so name one of its signals"
-            if isinstance(patch, dict) and "patches" in patch
-            else ""
+            "; this is a patchset, so name one of its signals" if isinstance(patch, dict) and "patches" in patch else ""
         )
         raise FormatError(f"a patch must be a list of operations{hint}")
     copied = 0
@@ -33,13 +31,9 @@ def apply_patch(document: Any, patch: Any) -> Any:
             kind, path = member(operation, "op", str), member(operation, "path", str)
             try:
                 if kind == "copy":
-                    copied += len(
-                        json.dumps(jsonpointer.resolve_pointer(document, member(operation, "from", str)))
-                    )
+                    copied += len(json.dumps(jsonpointer.resolve_pointer(document, member(operation, "from", str))))
                     if copied > _MOST_COPIED_BYTES:
-                        raise FormatError(
-                            f"the patch copies more than the limit of {_MOST_COPIED_BYTES >> 20} MiB"
-                        )
+                        raise FormatError(f"the patch copies more than the limit of {_MOST_COPIED_BYTES >> 20} MiB")
                 elif kind == "move":
                     # Taking the value out shifts its siblings, and with them what `path` leads through.
                     document, operation = _taken_out(document, member(operation, "from", str), path)
@@ -54,9 +48,7 @@ def apply_patch(document: Any, patch: Any) -> Any:
                 ValueError,
                 RecursionError,
             ) as error:
-                raise FormatError(
-                    f"cannot {kind} at {path!r}: {str(error).split(' in {')[0][:150]}"
-                ) from None
+                raise FormatError(f"cannot {kind} at {path!r}: {str(error).split(' in {')[0][:150]}") from None
     return document
 
 
@@ -133,21 +125,15 @@ class PatchSet(Mapping[str, list[Any]]):
         """Refuse any workspace but the one that the patches were made for, because they go by position."""
         with located(self.source):
             try:
-                canonical = json.dumps(document, sort_keys=True, ensure_ascii=False).encode(
-                    errors="surrogatepass"
-                )
+                canonical = json.dumps(document, sort_keys=True, ensure_ascii=False).encode(errors="surrogatepass")
             except (TypeError, ValueError, RecursionError) as error:
-                raise FormatError(
-                    f"the workspace has no digest, because it is not plain JSON: {error}"
-                ) from None
+                raise FormatError(f"the workspace has no digest, because it is not plain JSON: {error}") from None
             for algorithm in self._digests:
                 if algorithm not in ("md5", "sha256"):
                     raise FormatError(unknown("digest", algorithm, ("md5", "sha256")))
                 digest = hashlib.new(algorithm, canonical, usedforsecurity=False).hexdigest()
                 if digest != member(self._digests, algorithm, str).lower():
-                    raise FormatError(
-                        f"the patchset was made for another workspace: the {algorithm} digests differ"
-                    )
+                    raise FormatError(f"the patchset was made for another workspace: the {algorithm} digests differ")
 
     def apply(self, document: Any, signal: str) -> Any:
         """A background workspace that has passed `verify`, with one signal; `document` is not changed."""

@@ -27,11 +27,7 @@ class _Group:
     expansion: ScalarExpansion | None
 
     def means(self, x: Array) -> Array:
-        return (
-            x[:, self.selector]
-            if self.expansion is None
-            else self.expansion.values(self.expansion.table(x, 0))
-        )
+        return x[:, self.selector] if self.expansion is None else self.expansion.values(self.expansion.table(x, 0))
 
     def terms(self, means: Array, measured: Array, exact: Array | None, stiffness: float) -> PoissonTerms:
         """The value, and derivatives by the means."""
@@ -40,9 +36,7 @@ class _Group:
             slope = residual * weight
             return PoissonTerms(0.5 * np.vecdot(residual, slope), slope, weight, None)
         terms = poisson_terms(means * self.scale, measured[:, self.columns], exact, stiffness)
-        return PoissonTerms(
-            terms.value, terms.slope * self.scale, terms.weight * self.scale**2, terms.violation
-        )
+        return PoissonTerms(terms.value, terms.slope * self.scale, terms.weight * self.scale**2, terms.violation)
 
 
 class AuxiliaryTerm:
@@ -63,13 +57,9 @@ class AuxiliaryTerm:
         for (normal, direct), members in sorted_in.items():
             if direct:
                 members.sort(key=lambda constraint: scope.positions[constraint.name])
-            expansion = (
-                None if direct else ScalarExpansion([constraint.mean for constraint in members], scope)
-            )
+            expansion = None if direct else ScalarExpansion([constraint.mean for constraint in members], scope)
             positions = (
-                np.array([scope.positions[c.name] for c in members])
-                if expansion is None
-                else expansion.positions
+                np.array([scope.positions[c.name] for c in members]) if expansion is None else expansion.positions
             )
             columns = slice(len(self.constraints), len(self.constraints) + len(members))
             scale = np.array([constraint.scale for constraint in members])
@@ -82,9 +72,7 @@ class AuxiliaryTerm:
                     np.arange(columns.start, columns.stop),
                 )
         self._columns = {constraint.name: column for column, constraint in enumerate(self.constraints)}
-        self._stated = np.array(
-            [[constraint.measured(constraint.observed) for constraint in self.constraints]]
-        )
+        self._stated = np.array([[constraint.measured(constraint.observed) for constraint in self.constraints]])
         self._informative = np.array(
             [bool(scope.varying([constraint.mean])) for constraint in self.constraints], dtype=bool
         )
@@ -119,16 +107,12 @@ class AuxiliaryTerm:
         drawn = np.empty(expected.shape)
         for group in self._groups:
             means = expected[:, group.columns]
-            drawn[:, group.columns] = (
-                rng.normal(means, group.scale) if group.normal else random_counts(means, rng)
-            )
+            drawn[:, group.columns] = rng.normal(means, group.scale) if group.normal else random_counts(means, rng)
         return np.where(self._informative, drawn, expected)
 
     def value(self, x: Array, measured: Array, stiffness: float) -> Array | float:
         """The term alone."""
-        return sum(
-            (group.terms(group.means(x), measured, None, stiffness).value for group in self._groups), 0.0
-        )
+        return sum((group.terms(group.means(x), measured, None, stiffness).value for group in self._groups), 0.0)
 
     def add(self, point: Point, x: Array, measured: Array, exact: Array, stiffness: float) -> None:
         """Add the term and its derivatives to `point`."""
@@ -156,6 +140,6 @@ class AuxiliaryTerm:
             diagonal(curvature.shared)[:] += own[:, :shared]
             if curvature.local is not None:
                 rows, slots, _, bins = curvature.local.shape
-                curvature.local.reshape(rows, slots * slots, bins)[:, :: slots + 1] += own[
-                    :, shared:
-                ].reshape(rows, slots, bins)
+                curvature.local.reshape(rows, slots * slots, bins)[:, :: slots + 1] += own[:, shared:].reshape(
+                    rows, slots, bins
+                )

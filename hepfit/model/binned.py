@@ -48,12 +48,8 @@ class BinnedTerm:
         for plan in plans:
             if plan.components:
                 box, bins = plan.box, layout.bin_ranges[plan.channel.name]
-                expansion = PointwiseExpansion(
-                    total(c.weight * c.shape.marginal(box) for c in plan.components), scope
-                )
-                self._formulae.append(
-                    _Formula(bins, plan.channel.extended, expansion, expansion.fixed_columns([]))
-                )
+                expansion = PointwiseExpansion(total(c.weight * c.shape.marginal(box) for c in plan.components), scope)
+                self._formulae.append(_Formula(bins, plan.channel.extended, expansion, expansion.fixed_columns([])))
                 self.always_empty[bins] = False
         self._padding = layout.padding.astype(float)
         copies = np.flatnonzero(layout.slot_sources < layout.shared)

@@ -49,9 +49,7 @@ class Sample:
         with located(f"sample {valid_name(name, 'sample')!r}"):
             for modifier in modifiers:
                 if not isinstance(modifier, Modifier):
-                    raise ModelError(
-                        f"{modifier!r} is not a modifier; pass each modifier as an argument of its own"
-                    )
+                    raise ModelError(f"{modifier!r} is not a modifier; pass each modifier as an argument of its own")
             binwise = [m for m in modifiers if isinstance(m, HistoSys | PerBinModifier)]
             if isinstance(content, Template) and binwise:
                 content = content.histogram
@@ -63,9 +61,7 @@ class Sample:
                     )
             if isinstance(content, PDF):
                 if binwise:
-                    raise ModelError(
-                        f"{type(binwise[0]).__name__} needs a histogram, and this sample is a PDF"
-                    )
+                    raise ModelError(f"{type(binwise[0]).__name__} needs a histogram, and this sample is a PDF")
                 if modifiers and content.events is None:
                     raise ModelError("modifiers act on a yield, and this PDF has none; write n * pdf")
                 vars(self).update(name=name, nominal=None, edges=(), pdf=content, modifiers=modifiers)
@@ -95,7 +91,9 @@ class Sample:
         modifiers = ", ".join(
             f"{type(m).__name__} {m.name!r}" if m.name else type(m).__name__ for m in self.modifiers[:8]
         )
-        return f"<sample {self.name!r}: {content}; modifiers: {modifiers or 'none'}{', ...' * (len(self.modifiers) > 8)}>"
+        return (
+            f"<sample {self.name!r}: {content}; modifiers: {modifiers or 'none'}{', ...' * (len(self.modifiers) > 8)}>"
+        )
 
 
 def _fitted_to(histogram: Histogram, modifier: Modifier) -> Modifier:
@@ -144,13 +142,9 @@ class Channel:
             observables = tuple(by_name(o for pdf in pdfs for o in pdf.observables).values())
             for pdf in pdfs:
                 if len(pdf.observables) != len(observables):
-                    raise ModelError(
-                        f"all PDFs must have the same observables, but {pdf.name} lacks one of {quoted(o.name for o in observables)}"
-                    )
+                    raise ModelError(f"{pdf.name} must have all the observables {quoted(o.name for o in observables)}")
                 if pdf.events is None and len(samples) > 1:
-                    raise ModelError(
-                        f"{pdf.name} has no yield, so it cannot be added to other samples; write n * pdf"
-                    )
+                    raise ModelError(f"{pdf.name} has no yield, so it cannot be added to other samples; write n * pdf")
             vars(self).update(name=name, samples=samples, observables=observables)
             bins, edges = self._binning([sample for sample in samples if sample.nominal is not None], pdfs)
             vars(self).update(bins=bins, edges=edges)
@@ -173,14 +167,12 @@ class Channel:
             raise ModelError(f"sample {binned[0].name!r} has no bins")
         for sample in binned:
             if (size := np.size(sample.nominal)) != bins:  # type: ignore[arg-type]
-                raise ModelError(
-                    f"sample {sample.name!r} has {size} bins, but sample {binned[0].name!r} has {bins}"
-                )
+                raise ModelError(f"sample {sample.name!r} has {size} bins, but sample {binned[0].name!r} has {bins}")
             if sample.edges and not same_edges(sample.edges, edges):
                 raise ModelError(f"sample {sample.name!r} has other bin edges than the samples before it")
         if pdfs and (not edges or np.prod([len(axis) - 1 for axis in edges]) != bins):
             raise ModelError(
-                f"a PDF beside histograms needs their {bins} bins; give the observable `bins=`, or pass histograms with edges"
+                f"a PDF beside histograms needs their {bins} bins; give the observable `bins=`, or them edges"
             )
         if pdfs and not same_edges(
             [axis[[0, -1]] for axis in edges], [np.array([o.low, o.high]) for o in self.observables]
@@ -194,7 +186,8 @@ class Channel:
             index = int(np.argmax(nominal < 0))
             culprits = quoted(s.name for s in self.samples if s.nominal is not None and s.nominal[index] < 0)
             raise ModelError(
-                f"{position('bin', index, len(nominal))}: the total yield is negative ({nominal[index]:g}), from sample {culprits}"
+                f"{position('bin', index, len(nominal))}: the total yield is negative "
+                f"({nominal[index]:g}), from sample {culprits}"
             )
 
     def __repr__(self) -> str:

@@ -55,9 +55,7 @@ def _default_name(target: Expression) -> str:
 
 
 def _about(target: Any) -> Any:
-    if not isinstance(target, Parameter) and not variables_in(
-        [parameter_expression(target, "a constraint's target")]
-    ):
+    if not isinstance(target, Parameter) and not variables_in([parameter_expression(target, "a constraint's target")]):
         raise ModelError(f"a constraint needs a Parameter or an expression of them, not {target!r}")
     return located(f"constraint on {_default_name(target)!r}")
 
@@ -102,9 +100,7 @@ class LogNormalConstraint(Constraint):
 class PoissonConstraint(Constraint):
     """`observed` events were counted where `tau * target` are expected. The count need not be an integer."""
 
-    def __init__(
-        self, target: Expression, observed: float, *, tau: float = 1.0, name: str | None = None
-    ) -> None:
+    def __init__(self, target: Expression, observed: float, *, tau: float = 1.0, name: str | None = None) -> None:
         with _about(target):
             observed, tau = finite_number(observed, "observed"), positive_number(tau, "tau")
         self._freeze(target, name, observed=observed, scale=tau, family="poisson")

@@ -28,6 +28,7 @@ from hepfit.model.modifiers import (
 
 # HistFactory's lower bound: a constrained factor must stay positive.
 _SMALLEST_FACTOR = 1e-10
+_NEGLIGIBLE_ERROR = 1e-12
 
 
 class Declarations:
@@ -59,9 +60,7 @@ class Declarations:
         written = by_name(variables_in([*self._written, *(constraint.target for constraint in constraints)]))
         for name in written.keys() & (self._implied.keys() | self.groups.keys()):
             if name in self.groups or not isinstance(written[name], Parameter):
-                raise ModelError(
-                    f"the name {name!r} is used both for {self._describe(name)} and for {written[name]!r}"
-                )
+                raise ModelError(f"the name {name!r} is used both for {self._describe(name)} and for {written[name]!r}")
         self.parameters = {name: v for name, v in written.items() if isinstance(v, Parameter)}
         self.parameters |= {name: p for name, p in self._implied.items() if name not in written}
         require_unique((parameter.name for parameter in overrides), "parameter")
@@ -70,9 +69,7 @@ class Declarations:
                 raise ModelError(unknown("parameter", parameter.name, self.parameters))
             self.parameters[parameter.name] = parameter
         require_unique((constraint.name for constraint in constraints), "constraint")
-        self.constraints = self._implied_constraints | {
-            constraint.name: constraint for constraint in constraints
-        }
+        self.constraints = self._implied_constraints | {constraint.name: constraint for constraint in constraints}
 
     def _declare_channel(self, channel: Channel) -> None:
         pooled: dict[str, list[tuple[Sample, StatError]]] = {}
@@ -127,9 +124,7 @@ class Declarations:
 
     def _imply(self, name: str, value: float, **settings: Any) -> Parameter:
         if name in self._implied:
-            raise ModelError(
-                f"the name {name!r} is used both for a parameter and for a bin of a per-bin modifier"
-            )
+            raise ModelError(f"the name {name!r} is used both for a parameter and for a bin of a per-bin modifier")
         self._implied[name] = Parameter(name, value, **settings)
         return self._implied[name]
 
@@ -152,17 +147,16 @@ class Declarations:
             ]
         if len(self.groups[modifier.name]) != len(nominal):
             raise ModelError(
-                f"{modifier.name!r} has {len(nominal)} bins here but {len(self.groups[modifier.name])} as {self._describe(modifier.name)}"
+                f"{modifier.name!r} has {len(nominal)} bins here "
+                f"but {len(self.groups[modifier.name])} as {self._describe(modifier.name)}"
             )
         return self.groups[modifier.name]
 
     def _constrained_bins(self, name: str, nominal: Array, errors: Array, family: str) -> Sequence[str]:
         group = self.groups.setdefault(name, [])
         for content, error in zip(nominal.tolist(), errors.tolist(), strict=True):
-            active = content > 0 and error > 0
-            factor = self._imply(
-                f"{name}[{len(group)}]", 1.0, bounds=(_SMALLEST_FACTOR, None), fixed=not active
-            )
+            active = 0 < _NEGLIGIBLE_ERROR * content < error
+            factor = self._imply(f"{name}[{len(group)}]", 1.0, bounds=(_SMALLEST_FACTOR, None), fixed=not active)
             relative = error / content if active else 1.0
             self._implied_constraints[factor.name] = (
                 GaussianConstraint(factor, 1.0, relative)

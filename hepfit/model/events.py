@@ -46,9 +46,7 @@ class EventBatch:
         within = np.arange(sizes.max())
         real = within < sizes[:, None]
         index = np.minimum((np.cumsum(sizes) - sizes)[:, None] + within * real, len(columns[0]) - 1)
-        return cls(
-            [column[index] for column in columns], real * (1.0 if weights is None else weights[index]), sizes
-        )
+        return cls([column[index] for column in columns], real * (1.0 if weights is None else weights[index]), sizes)
 
     @classmethod
     def concatenate(cls, batches: Sequence[EventBatch]) -> EventBatch:
@@ -62,9 +60,7 @@ class EventBatch:
         """The columns and weights of one set, without padding."""
         size = self.sizes[index]
         weights = (
-            None
-            if self.weights is None or (self.weights[index, :size] == 1).all()
-            else self.weights[index, :size]
+            None if self.weights is None or (self.weights[index, :size] == 1).all() else self.weights[index, :size]
         )
         return [column[index, :size] for column in self.columns], weights
 
@@ -75,7 +71,7 @@ class EventBatch:
         width: int,
         weights: Array | None,
     ) -> Iterator[Chunk]:
-        """The events for rows that use `datasets`. `prepare` turns columns into `width` arrays, once if they fit in memory."""
+        """The events for rows that use `datasets`. `prepare` makes `width` arrays of them, once if memory allows."""
         if self._fixed is None and width * self.columns[0].size <= _MOST_CACHED_VALUES:
             self._fixed = prepare(self.columns)
         single = len(self.sizes) == 1
@@ -87,8 +83,6 @@ class EventBatch:
             for start in range(0, longest, CHUNK):
                 part = (sets, slice(start, min(start + CHUNK, longest)))
                 fixed = (
-                    prepare([c[part] for c in self.columns])
-                    if self._fixed is None
-                    else [c[part] for c in self._fixed]
+                    prepare([c[part] for c in self.columns]) if self._fixed is None else [c[part] for c in self._fixed]
                 )
                 yield Chunk(rows, part[1].stop - start, fixed, None if weights is None else weights[part])

@@ -108,16 +108,15 @@ class FitResult(Result):
         notes |= dict.fromkeys(self.at_bound, "at bound") | dict.fromkeys(self.undetermined, "undetermined")
         names = sorted(self.values, key=lambda name: name != self.model.poi)
         rows = [(name, *with_error(self.values[name], self.errors[name]), notes[name]) for name in names]
-        title = f"{'Valid' if self.valid else 'INVALID'} fit: nll = {self.nll:.4f} ({self.method}, {self.evaluations} evaluations)"
+        verdict = "Valid" if self.valid else "INVALID"
+        title = f"{verdict} fit: nll = {self.nll:.4f} ({self.method}, {self.evaluations} evaluations)"
         return Table(title, ("parameter", "value", "error", ""), rows, self.flags)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"covariance": plain(self.covariance)}
 
 
-def run_fit(
-    model: Model, data: Dataset, likelihood: Likelihood, task: Task, minimizer: Minimizer
-) -> FitResult:
+def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, minimizer: Minimizer) -> FitResult:
     """Minimise one likelihood and describe the minimum."""
     found = minimize(likelihood, task, minimizer=minimizer)
     if not np.isfinite(found.value[0]):
@@ -130,14 +129,14 @@ def run_fit(
 
     at_bound, undetermined = likelihood.names(covariance.at_bound), likelihood.names(covariance.undetermined)
     flags = {
-        "the fit did not converge; try other starting values, or look for a likelihood without a maximum": not converged,
+        "the fit did not converge; try other starting values, or check that a maximum exists": not converged,
         "the Hessian is not positive definite, so there are no errors": not covariance.ok,
     }
     remarks = fit_flags(at_bound, undetermined, bool(found.at_wall[0]), likelihood.excluded)
     return FitResult(
         values=FrozenMap(structure.named(found.x[0])),
         errors=FrozenMap(structure.named(errors)),
-        nll=float(found.value[0]) + likelihood.constant(),
+        nll=likelihood.nll(found.value[0]),
         valid=converged and covariance.ok and not undetermined,
         converged=converged,
         flags=tuple(text for text, applies in flags.items() if applies) + remarks,

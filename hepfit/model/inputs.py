@@ -16,7 +16,8 @@ def match_data(channels: Sequence[Channel], data: Any) -> tuple[Dataset, dict[st
     if data is None:
         raise DataError("no data were given")
     entries = _by_channel(channels, data)
-    matched, excluded = {}, {}
+    matched: dict[str, Events | Histogram] = {}
+    excluded = {}
     for channel in channels:
         with located(f"channel {channel.name!r}"):
             entry = entries[channel.name]
@@ -36,9 +37,7 @@ def _by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
         if not isinstance(data, Dataset) and (channels[0].observables or not isinstance(data, Mapping)):
             return {names[0]: data}
     if not isinstance(data, Mapping):
-        raise DataError(
-            f"the data must be a dictionary with an entry for each of the channels {quoted(names)}"
-        )
+        raise DataError(f"the data must be a dictionary with an entry for each of the channels {quoted(names)}")
     if missing := [name for name in names if name not in data]:
         raise DataError(f"there are no data for channel {quoted(missing)}, only for {quoted(data)}")
     return data
@@ -55,10 +54,14 @@ def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
                 raise DataError(unknown("column", name, map(str, source.keys())))
         columns = {name: source[name] for name in names}
     else:
-        array = np.asanyarray(source)
-        if (array.ndim != (1 if len(names) == 1 else 2) and array.shape[1:] != (1,)) or array.shape[
-            1:
-        ] not in ((), (len(names),)):
+        try:
+            array = np.asanyarray(source)
+        except ValueError:
+            raise DataError("the events must be a regular array of numbers") from None
+        if (array.ndim != (1 if len(names) == 1 else 2) and array.shape[1:] != (1,)) or array.shape[1:] not in (
+            (),
+            (len(names),),
+        ):
             raise DataError(
                 f"events need one value each of {quoted(names)}, and an array of shape {array.shape} is not that"
             )
@@ -78,9 +81,7 @@ def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
         o.low <= events[o.name].min() and events[o.name].max() <= o.high for o in channel.observables
     ):
         return events, 0
-    inside = np.all(
-        [(events[o.name] >= o.low) & (events[o.name] <= o.high) for o in channel.observables], axis=0
-    )
+    inside = np.all([(events[o.name] >= o.low) & (events[o.name] <= o.high) for o in channel.observables], axis=0)
     if not inside.any():
         spans = (
             f"{o.name} spans [{events[o.name].min():g}, {events[o.name].max():g}], not [{o.low:g}, {o.high:g}]"
@@ -96,9 +97,7 @@ def _histogram(channel: Channel, entry: Any) -> tuple[Histogram, float]:
         if not channel.observables:
             raise DataError("it is binned and has no observable, so it needs counts, not events")
         events, outside = _events(channel, entry)
-        entry = events.histogram(
-            {o.name: edges for o, edges in zip(channel.observables, channel.edges, strict=True)}
-        )
+        entry = events.histogram({o.name: edges for o, edges in zip(channel.observables, channel.edges, strict=True)})
     histogram = Histogram.of(entry, observed=True)
     if channel.observables and histogram.edges:
         whole, histogram = histogram, histogram.within([(o.low, o.high) for o in channel.observables])

@@ -21,9 +21,7 @@ KINKED_CODES = ("0", "1")
 
 _TERMS = 7
 # Maps the powers of alpha to those powers and their first and second derivatives.
-_DIFFERENTIATE = np.hstack(
-    [np.pad(polynomial.polyder(np.eye(_TERMS), m), ((0, m), (0, 0))) for m in range(3)]
-)
+_DIFFERENTIATE = np.hstack([np.pad(polynomial.polyder(np.eye(_TERMS), m), ((0, m), (0, 0))) for m in range(3)])
 _AT_ENDS = (polynomial.polyvander([1.0, -1.0], _TERMS - 1) @ _DIFFERENTIATE).reshape(6, _TERMS)
 _MATCH_ENDS = np.linalg.inv(_AT_ENDS[:, 1:])
 
@@ -63,9 +61,7 @@ class Factors:
         """For `alpha` of shape (parameters, rows): values and derivatives, as (parameters, rows, orders, samples)."""
         count, rows = alpha.shape
         basis = powers(alpha) @ _DIFFERENTIATE[:, : orders * _TERMS]
-        result = (basis.reshape(count, rows * orders, _TERMS) @ self._polynomial).reshape(
-            count, rows, orders, -1
-        )
+        result = (basis.reshape(count, rows * orders, _TERMS) @ self._polynomial).reshape(count, rows, orders, -1)
         parameter, row = np.nonzero(abs(alpha) >= self._radius)
         if len(row):
             far = alpha[parameter, row]

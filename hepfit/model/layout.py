@@ -80,8 +80,7 @@ class Layout:
     def _place_parameters(self, plans: Sequence[ChannelPlan], declared: Declarations) -> None:
         rows = [row for plan in plans for row in plan.rows]
         self.channel_slots = {
-            p.channel.name: list({names[0]: names for row in p.rows for names in row.per_bin}.values())
-            for p in plans
+            p.channel.name: list({names[0]: names for row in p.rows for names in row.per_bin}.values()) for p in plans
         }
         self.slots = max(map(len, self.channel_slots.values()))
         factors = dict.fromkeys(modifier.name for row in rows for modifier in row.factors)
@@ -94,12 +93,7 @@ class Layout:
         ]
         in_formulae = {variable.name for variable in variables_in([*self.scales, *formulae, *targets])}
         uses = Counter(name for slots in self.channel_slots.values() for names in slots for name in names)
-        local = (
-            {name for name, count in uses.items() if count == 1}
-            - in_formulae
-            - factors.keys()
-            - shifts.keys()
-        )
+        local = {name for name, count in uses.items() if count == 1} - in_formulae - factors.keys() - shifts.keys()
 
         # This order makes the parameters of either kind of systematic consecutive.
         systematics = [
@@ -108,13 +102,9 @@ class Layout:
             *shifts,
         ]
         others = [
-            name
-            for name in declared.parameters
-            if name not in local and name not in factors and name not in shifts
+            name for name in declared.parameters if name not in local and name not in factors and name not in shifts
         ]
-        shared = list(
-            dict.fromkeys([*sorted(others, key=lambda name: name in declared.constraints), *systematics])
-        )
+        shared = list(dict.fromkeys([*sorted(others, key=lambda name: name in declared.constraints), *systematics]))
         self.shared = len(shared)
         self.names = shared + [""] * (self.slots * self.bins)
         self.positions = {name: position for position, name in enumerate(shared)}

@@ -21,11 +21,13 @@ from hepfit.model.structure import Structure
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The negative log-likelihood of each data set, less a `constant` that makes it small and precise.
+    """The negative log-likelihood of each data set, less a constant that makes it small and precise.
 
     It is an `Objective` of the engine. `counts` and `auxiliary` have one row for each data set, and `events`
     has one batch for each unbinned channel. `variances` belongs to weighted histograms, and is NaN elsewhere.
-    `excluded` counts the events that lay outside each channel's range.
+    `excluded` counts the events that lay outside each channel's range. For weighted data the function is also
+    multiplied by `gain`, the effective number of events for each unit of weight, because the minimiser's
+    tolerances assume that one half is one sigma.
     """
 
     structure: Structure
@@ -34,6 +36,7 @@ class Likelihood:
     events: Sequence[EventBatch]
     variances: Array | None = None
     excluded: Mapping[str, float] = field(default_factory=dict)
+    gain: float = 1.0
 
     @classmethod
     def of(cls, structure: Structure, data: Dataset, excluded: Mapping[str, float]) -> Likelihood:
@@ -61,12 +64,15 @@ class Likelihood:
                 )
             )
         likelihood = cls(
-            structure, counts, structure.auxiliary.measured(data.auxiliary), batches, variances, excluded
+            structure,
+            counts,
+            structure.auxiliary.measured(data.auxiliary),
+            batches,
+            variances,
+            excluded,
+            _gain(data),
         )
-        if (
-            structure.binned
-            and (impossible := structure.binned.always_empty & (counts[0] >= NEGLIGIBLE_COUNT)).any()
-        ):
+        if structure.binned and (impossible := structure.binned.always_empty & (counts[0] >= NEGLIGIBLE_COUNT)).any():
             index = int(np.argmax(impossible))
             raise DataError(
                 f"{likelihood._place(index)}: {counts[0, index]:g} events are observed where no sample can expect any"
@@ -130,14 +136,21 @@ class Likelihood:
             value += structure.binned.value(x, rows_of(self.counts, datasets), stiffness)
         for term, events in zip(structure.unbinned, self.events, strict=True):
             value += term.value(x, events, datasets, stiffness)
-        return value
+        return value * self.gain
 
     def evaluate(self, x: Array, datasets: Array, exact: Array, stiffness: float = SOFT) -> Point:
         """The function with its derivatives."""
         point = self._without_events(x, datasets, exact, stiffness, None)
         for term, events in zip(self.structure.unbinned, self.events, strict=True):
             term.add(point, x, events, datasets, exact, stiffness)
-        return point
+        if self.gain == 1:
+            return point
+        return Point(
+            point.value * self.gain,
+            point.gradient * self.gain,
+            point.curvature.scaled(self.gain),
+            point.violation,
+        )
 
     def alternatives(self, x: Array, datasets: Array, free: Array) -> tuple[Array, Array]:
         """Starting points beyond the fold of a one-sided systematic, where a lower minimum may lie."""
@@ -147,10 +160,10 @@ class Likelihood:
             x, rows_of(self.counts, datasets), rows_of(self.auxiliary, datasets), free
         )
 
-    def constant(self) -> float:
-        """What makes the first data set's function the negative log-likelihood as pyhf and RooFit define it."""
+    def nll(self, value: float) -> float:
+        """A value of the first data set's function, as the negative log-likelihood of pyhf and RooFit."""
         binned = saturated(self.counts[0, ~self.structure.layout.padding]) if self.structure.binned else 0.0
-        return binned + self.structure.auxiliary.constant(self.auxiliary[0])
+        return float(value) / self.gain + binned + self.structure.auxiliary.constant(self.auxiliary[0])
 
     def score_variance(self, x: Array) -> Curvature | None:
         """The variance of the first data set's gradient if it is weighted; otherwise that is the Hessian."""
@@ -162,7 +175,7 @@ class Likelihood:
             ).curvature
             for term, events in zip(self.structure.unbinned, self.events, strict=True):
                 term.add_score_variance(curvature.shared, x[None], events)
-        return curvature
+        return curvature.scaled(self.gain**2)
 
     def joined(self, other: Likelihood) -> Likelihood:
         """This one's data sets followed by those of `other`."""
@@ -172,6 +185,7 @@ class Likelihood:
             np.vstack([self.counts, other.counts]),
             np.vstack([self.auxiliary, other.auxiliary]),
             events,
+            gain=self.gain,
         )
 
     def asimov(self, x: Array) -> Likelihood:
@@ -181,7 +195,11 @@ class Likelihood:
             with located(f"channel {term.channel.name!r}"):
                 events.append(term.asimov(values, observed.totals[0]))
         return Likelihood(
-            self.structure, self._expected_counts(x[None]), self.structure.auxiliary.expected(x[None]), events
+            self.structure,
+            self._expected_counts(x[None]),
+            self.structure.auxiliary.expected(x[None]),
+            events,
+            gain=self.gain,
         )
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Likelihood:
@@ -204,11 +222,7 @@ class Likelihood:
         structure, values, batches = self.structure, self.structure.named(x), iter(self.events)
         if structure.binned:
             with np.errstate(all="ignore"):
-                cells = (
-                    structure.binned.templates.yields(x[None], 0)
-                    .cells[0, 0]
-                    .reshape(-1, structure.layout.bins)
-                )
+                cells = structure.binned.templates.yields(x[None], 0).cells[0, 0].reshape(-1, structure.layout.bins)
         result = {}
         for plan in structure.plans:
             bins = structure.layout.bin_ranges.get(plan.channel.name)
@@ -216,9 +230,9 @@ class Likelihood:
             result[plan.channel.name] = found = {row.label: cells[z, bins] for z, row in enumerate(plan.rows)}
             for part in plan.components:
                 events = part.weight if bins is None else part.weight * part.shape.marginal(plan.box)
-                found[part.label] = np.full(
-                    plan.bins or 1, 1 if plan.channel.extended else observed
-                ) * events.evaluate(values)
+                found[part.label] = np.full(plan.bins or 1, 1 if plan.channel.extended else observed) * events.evaluate(
+                    values
+                )
         return result
 
     def dataset(self, index: int = 0) -> Dataset:
@@ -253,9 +267,8 @@ class Likelihood:
         for constraint in structure.auxiliary.constraints:
             mean = constraint.mean.evaluate(values)
             if not np.isfinite(mean) or (constraint.family == "poisson" and mean <= 0 < constraint.observed):
-                raise ModelError(
-                    f"the constraint {constraint.name!r} needs a positive value, not {constraint.target.evaluate(values):g}"
-                )
+                found = constraint.target.evaluate(values)
+                raise ModelError(f"the constraint {constraint.name!r} needs a positive value, not {found:g}")
 
     def _without_events(
         self, x: Array, datasets: Array, exact: Array, stiffness: float, variances: Array | None
@@ -290,3 +303,11 @@ class Likelihood:
             (name, b) for name, b in self.structure.layout.bin_ranges.items() if b.start <= index < b.stop
         )
         return f"channel {name!r}, {position('bin', index - bins.start, bins.stop - bins.start)}"
+
+
+def _gain(data: Dataset) -> float:
+    weighted = [entry for entry in data.values() if entry.weighted]
+    total, variance = sum(entry.total for entry in weighted), sum(entry.variances.sum() for entry in weighted)
+    if weighted and not (total > 0 and variance > 0):
+        raise DataError(f"the weights sum to {total:g} with the variance {variance:g}; both must be positive")
+    return float(total / variance) if weighted else 1.0

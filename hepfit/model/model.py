@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from hepfit.core.checks import finite_array, finite_number, require_unique
+from hepfit.core.checks import finite_array, finite_number, require_unique, whole_number
 from hepfit.core.data import Dataset, Histogram
 from hepfit.core.errors import DataError, ModelError, quoted, unknown
 from hepfit.core.expression import Expression, variables_in
@@ -82,13 +82,9 @@ class Model:
     def _adopt(self, declared: Declarations, poi: str | Parameter | None) -> None:
         name = poi.name if isinstance(poi, Parameter) else poi
         if name is not None and name not in declared.parameters:
-            raise ModelError(
-                f"the parameter of interest is absent: {unknown('parameter', name, declared.parameters)}"
-            )
+            raise ModelError(f"the parameter of interest is absent: {unknown('parameter', name, declared.parameters)}")
         parameters, constraints = FrozenMap(declared.parameters), FrozenMap(declared.constraints)
-        vars(self).update(
-            parameters=parameters, constraints=constraints, poi=name, _declared=declared, _structures={}
-        )
+        vars(self).update(parameters=parameters, constraints=constraints, poi=name, _declared=declared, _structures={})
 
     def __setattr__(self, name: str, value: Any) -> NoReturn:
         raise AttributeError("a Model cannot be changed; `replace` and `fix` return changed copies")
@@ -101,6 +97,8 @@ class Model:
     ) -> Model:
         """A copy with other settings for some parameters, with more or other constraints, or with another `poi`."""
         declared, model, added = copy.copy(self._declared), copy.copy(self), _listed(constraints, Constraint)
+        require_unique((constraint.name for constraint in added), "constraint")
+        require_unique((parameter.name for parameter in parameters), "parameter")
         for variable in (*parameters, *variables_in([constraint.target for constraint in added])):
             if variable.name not in self.parameters:
                 raise ModelError(unknown("parameter", variable.name, self.parameters))
@@ -112,9 +110,7 @@ class Model:
     def fix(self, values: Params = None, /, **named: float) -> Model:
         """A copy in which some parameters are fixed: `model.fix(n_sig=0)`, or `model.fix({"jes": 1})`."""
         fixed = self._named(values) | self._named(named)
-        return self.replace(
-            *(self.parameters[name].replace(value=value, fixed=True) for name, value in fixed.items())
-        )
+        return self.replace(*(self.parameters[name].replace(value=value, fixed=True) for name, value in fixed.items()))
 
     def release(self, *names: str) -> Model:
         """A copy in which the named parameters are free."""
@@ -137,9 +133,7 @@ class Model:
             kept, pending = kept + linked, [c for c in pending if c not in linked]
             needed |= {v.name for v in variables_in([c.target for c in linked])}
         if any(name != original for name, original in own.items()):
-            raise ModelError(
-                "a StatError is shared with a channel that is left out; give each channel its own name"
-            )
+            raise ModelError("a StatError is shared with a channel that is left out; give each channel its own name")
         settings = [self.parameters[name] for name in self.parameters if name in needed]
         return Model(
             part.channels.values(),
@@ -169,13 +163,13 @@ class Model:
         return run_fit(self, matched, likelihood, task, minimizer)
 
     def nll(self, data: Any, params: Params = None) -> float:
-        """The negative log-likelihood at `params`, as `FitResult.nll` defines it; infinite where the data are impossible."""
+        """The negative log-likelihood at `params`, as `FitResult.nll` defines it; infinite if undefined."""
         likelihood, x = self._at(self._match(data), params)
         with np.errstate(all="ignore"):
             value, beyond_wall = (
                 likelihood.value(x[None], np.zeros(1, dtype=int), stiffness)[0] for stiffness in (0.0, 1.0)
             )
-        return float(value) + likelihood.constant() if beyond_wall - value < 1e-10 else np.inf
+        return likelihood.nll(value) if beyond_wall - value < 1e-10 else np.inf
 
     def generate(
         self, params: Params = None, *, size: int | Mapping[str, int] | None = None, rng: Seed = None
@@ -185,6 +179,8 @@ class Model:
         A channel gives a histogram if it holds histograms or its observables have bins, and otherwise
         events. `size` is the number of events in channels that have no yield.
         """
+        for number in size.values() if isinstance(size, Mapping) else () if size is None else (size,):
+            whole_number(number, "size")
         likelihood, x = self._at(None, params, size)
         return likelihood.sample(x, 1, np.random.default_rng(rng)).dataset()
 
@@ -199,9 +195,7 @@ class Model:
         The bins are those of the data `like`, or the channels' own; an unbinned channel counts as one bin.
         A channel without a yield is scaled to its data, or to 1.
         """
-        size = (
-            None if like is not None else {name: 1.0 for name, c in self.channels.items() if not c.extended}
-        )
+        size = None if like is not None else {name: 1.0 for name, c in self.channels.items() if not c.extended}
         likelihood, x = self._at(None if like is None else self._match(like), params, size)
         return likelihood.yields(x)
 
@@ -246,29 +240,21 @@ class Model:
 
     def _bind(self, matched: Dataset, excluded: Mapping[str, float], varying: Collection[str]) -> Likelihood:
         entries = zip(self.channels.values(), matched.values(), strict=True)
-        binnings = [
-            c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries
-        ]
+        binnings = [c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries]
         return Likelihood.of(self._structure(binnings, varying), matched, excluded)
 
     def _blank(self, size: Any, varying: Collection[str]) -> Likelihood:
         sizeless = [name for name, channel in self.channels.items() if not channel.extended]
-        sizes = (
-            dict(size) if isinstance(size, Mapping) else {} if size is None else dict.fromkeys(sizeless, size)
-        )
+        sizes = dict(size) if isinstance(size, Mapping) else {} if size is None else dict.fromkeys(sizeless, size)
         if sizes.keys() != set(sizeless) or (isinstance(size, Real) and not sizeless):
             need = (
                 f"is needed for exactly the channels without a yield, {quoted(sizeless)}"
                 if sizeless
                 else "cannot be given"
             )
-            raise ModelError(
-                f"the number of events (`size`, or data) {need}; a yield, as in n * pdf, predicts its own"
-            )
+            raise ModelError(f"the number of events (`size`, or data) {need}; a yield, as in n * pdf, predicts its own")
         finite_array(list(sizes.values()), "size", item="channel", negative=False, error=ModelError)
-        return Likelihood.blank(
-            self._structure([channel.edges for channel in self.channels.values()], varying), sizes
-        )
+        return Likelihood.blank(self._structure([channel.edges for channel in self.channels.values()], varying), sizes)
 
     def _at(
         self, matched: tuple[Dataset, Mapping[str, float]] | None, params: Params, size: Any = None
@@ -289,7 +275,9 @@ class Model:
         """Values by parameter name. A per-bin modifier takes one value, or a list with one for each bin."""
         if isinstance(params, FitResult):
             return {name: value for name, value in params.values.items() if name in self.parameters}
-        values = {}
+        if not hasattr(params or {}, "items"):
+            raise ModelError(f"parameter values must be a dictionary by name or a FitResult, not {params!r}")
+        values: dict[str, float] = {}
         for name, value in (params or {}).items():
             if name not in self.groups and name not in self.parameters:
                 raise ModelError(unknown("parameter", name, self.parameters))

@@ -41,9 +41,7 @@ class Modifier:
 
 
 def _contents(values: Any, what: str, *, negative: bool = True) -> Array:
-    contents = (
-        Histogram.of(values).counts if not isinstance(values, list) and is_histogram(values) else values
-    )
+    contents = Histogram.of(values).counts if not isinstance(values, list) and is_histogram(values) else values
     return finite_array(contents, what, negative=negative, error=ModelError).ravel()
 
 
@@ -165,9 +163,7 @@ class StatError(PerBinModifier):
     errors: Array | None
     constraint: str
 
-    def __init__(
-        self, errors: Any = None, *, name: str | None = None, constraint: Family = "gaussian"
-    ) -> None:
+    def __init__(self, errors: Any = None, *, name: str | None = None, constraint: Family = "gaussian") -> None:
         with self._named(name or "staterror"):
             checked = None if errors is None else _contents(errors, "uncertainty", negative=False)
             vars(self).update(

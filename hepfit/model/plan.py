@@ -69,13 +69,9 @@ def plan_channel(
         factors = [modifier for modifier in sample.modifiers if isinstance(modifier, NormSys)]
         if sample.pdf is None:
             shifts = [modifier for modifier in sample.modifiers if isinstance(modifier, HistoSys)]
-            per_bin = [
-                declared.per_bin[channel.name, m] for m in sample.modifiers if isinstance(m, PerBinModifier)
-            ]
+            per_bin = [declared.per_bin[channel.name, m] for m in sample.modifiers if isinstance(m, PerBinModifier)]
             plan.rows.append(
-                TemplateRow(
-                    _unique(sample.name, labels), np.asarray(sample.nominal), scale, factors, shifts, per_bin
-                )
+                TemplateRow(_unique(sample.name, labels), np.asarray(sample.nominal), scale, factors, shifts, per_bin)
             )
             continue
         for weight, shape in sample.pdf.components:
@@ -85,9 +81,7 @@ def plan_channel(
                 contents = np.broadcast_to(shape.marginal(plan.box).evaluate(constants), bins)
                 plan.rows.append(TemplateRow(label, contents, scale * weight, factors, (), ()))
                 continue
-            varied = [
-                factor_expression(declared.parameters[m.name], m.up, m.down, m.interpolation) for m in factors
-            ]
+            varied = [factor_expression(declared.parameters[m.name], m.up, m.down, m.interpolation) for m in factors]
             plan.components.append(Component(label, math.prod(varied, start=scale * weight), shape))
     return plan
 
@@ -105,11 +99,7 @@ def _label(channel: Channel, sample: Sample, weight: Expression, shape: PDF) -> 
     if sample.name != channel.name and sample.pdf is not None:
         return sample.name if len(sample.pdf.components) == 1 else f"{sample.name}: {shape.name}"
     names = {variable.name for variable in variables_in([weight])}
-    return (
-        names.pop()
-        if len(names) == 1 and channel.extended and shape.name == type(shape).__name__
-        else shape.name
-    )
+    return names.pop() if len(names) == 1 and channel.extended and shape.name == type(shape).__name__ else shape.name
 
 
 def _unique(label: str, taken: set[str]) -> str:

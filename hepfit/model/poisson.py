@@ -54,9 +54,7 @@ def saturated(counts: Array) -> float:
     large = np.maximum(counts, _STIRLING_FROM)
     stirling = 0.5 * np.log(2 * np.pi * large) + 1 / (12 * large)
     return float(
-        np.where(
-            counts < _STIRLING_FROM, gammaln(counts + 1) + counts - xlogy(counts, counts), stirling
-        ).sum()
+        np.where(counts < _STIRLING_FROM, gammaln(counts + 1) + counts - xlogy(counts, counts), stirling).sum()
     )
 
 

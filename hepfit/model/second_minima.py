@@ -2,7 +2,7 @@
 
 The Poisson term is convex in the expected counts, so it lies above its tangent at a minimum. Moving one
 systematic can therefore pay only if the tangent plus the constraint falls, which is cheap to test for all
-systematics on a grid. Only those that pass are refitted, from the grid point where it falls most.
+systematics on a grid. Only those that pass are refitted.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.poisson import poisson_terms
 
-_GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
+_GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, -0.1, 0.1, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
+_NEAR_FOLD = 0.05
 
 
 class SecondMinima:
@@ -23,10 +24,10 @@ class SecondMinima:
     def __init__(self, binned: BinnedTerm, auxiliary: AuxiliaryTerm) -> None:
         self._binned, templates = binned, binned.templates
         everything = np.arange(binned.layout.shared)
-        groups = (*templates.factor_groups, *templates.shift_groups)
-        self._first = min(
-            (int(everything[group.selector].min()) for group in groups), default=len(everything)
-        )
+        selectors = [group.selector for group in templates.factor_groups] + [
+            group.selector for group in templates.shift_groups
+        ]
+        self._first = min((int(everything[selector].min()) for selector in selectors), default=len(everything))
         self._systematics = slice(self._first, len(everything))
         self._precision, self._column = (
             auxiliary.precision[self._systematics],
@@ -40,15 +41,17 @@ class SecondMinima:
 
     def starts(self, x: Array, counts: Array, measured: Array, free: Array) -> tuple[Array, Array]:
         """The rows of the minima `x` that are worth another fit, and the point to start each from."""
-        gain = self._tangent_change(x, counts, measured)
-        alpha = x[:, self._systematics, None]
-        promising = (
-            (gain < 0) & ((alpha * _GRID <= 0) | (abs(_GRID - alpha) > 1)) & free[:, self._systematics, None]
-        )
-        rows, parameters = np.nonzero(promising.any(axis=2))
-        best = np.where(promising[rows, parameters], gain[rows, parameters], np.inf).argmin(axis=1)
+        change, alpha = self._tangent_change(x, counts, measured), x[:, self._systematics, None]
+        elsewhere = (alpha * _GRID <= _NEAR_FOLD * abs(_GRID)) | (abs(_GRID - alpha) > 1)
+        promising = (change < 0) & elsewhere & free[:, self._systematics, None]
+        if not promising.any():
+            return np.zeros(0, dtype=int), x[:0]
+        # On each side of zero, the promising point that most nearly mirrors the minimum in hand.
+        distance = np.where(promising, abs(abs(_GRID) - abs(alpha)), np.inf).reshape(*alpha.shape[:2], 2, -1)
+        rows, parameters, sides = np.nonzero(np.isfinite(distance).any(axis=3))
         starts = x[rows]
-        starts[np.arange(len(rows)), self._first + parameters] = _GRID[best]
+        chosen = _GRID.reshape(2, -1)[sides, distance[rows, parameters, sides].argmin(axis=1)]
+        starts[np.arange(len(rows)), self._first + parameters] = chosen
         return rows, starts
 
     def _tangent_change(self, x: Array, counts: Array, measured: Array) -> Array:
@@ -60,9 +63,7 @@ class SecondMinima:
         terms = np.zeros((len(self._factors), rows, 1 + 2 * len(shifts), shapes.shape[1]))
         terms[:, :, 0] = shapes * y.norm
         for index, (group, sums) in enumerate(zip(templates.shift_groups, shifts, strict=True)):
-            terms[group.selector, :, 1 + 2 * index : 3 + 2 * index] = (
-                sums.transpose(3, 0, 2, 1) * y.norm[:, None]
-            )
+            terms[group.selector, :, 1 + 2 * index : 3 + 2 * index] = sums.transpose(3, 0, 2, 1) * y.norm[:, None]
         for factor_group, values in zip(templates.factor_groups, y.factors, strict=True):
             terms[factor_group.selector] /= values
         moved = (terms.reshape(len(terms), -1, shapes.shape[1]) @ self._factors.mT).reshape(

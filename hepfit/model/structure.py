@@ -55,19 +55,15 @@ class Structure:
         self.order = np.array([layout.positions[name] for name in parameters], dtype=int)
         self.start, self.lower, self.upper = np.ones((3, len(layout.names)))
         settings = [(p.value, *((p.value, p.value) if p.fixed else p.bounds)) for p in parameters.values()]
-        self.start[self.order], self.lower[self.order], self.upper[self.order] = np.reshape(
-            settings, (-1, 3)
-        ).T
+        self.start[self.order], self.lower[self.order], self.upper[self.order] = np.reshape(settings, (-1, 3)).T
         modifiers = (m for channel in channels for sample in channel.samples for m in sample.modifiers)
-        kinked = {
-            m.name for m in modifiers if isinstance(m, NormSys | HistoSys) and m.interpolation in KINKED_CODES
-        }
+        kinked = {m.name for m in modifiers if isinstance(m, NormSys | HistoSys) and m.interpolation in KINKED_CODES}
         self.kinks = np.array(sorted(layout.positions[name] for name in kinked), dtype=int)
 
         depth = self.binned.templates.shape[0] if self.binned else 0
-        values = (layout.shared + 1) * (layout.shared + depth * layout.tiles) + (
-            1 + layout.slots
-        ) * layout.bins * (depth + layout.shared)
+        values = (layout.shared + 1) * (layout.shared + depth * layout.tiles) + (1 + layout.slots) * layout.bins * (
+            depth + layout.shared
+        )
         self.batch_size = int(np.clip(_BATCH_VALUES // max(values, 1), 1, 4096))
 
     def named(self, x: Array) -> Mapping[str, float]:

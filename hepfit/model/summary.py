@@ -18,12 +18,8 @@ def summarise(
     rows = []
     for name in sorted(parameters, key=lambda name: name != poi):
         parameter, constraint = parameters[name], constraints.get(name)
-        bounds = (
-            "fixed" if parameter.fixed else f"[{number(parameter.bounds[0])}, {number(parameter.bounds[1])}]"
-        )
+        bounds = "fixed" if parameter.fixed else f"[{number(parameter.bounds[0])}, {number(parameter.bounds[1])}]"
         kind = type(constraint).__name__.removesuffix("Constraint") if constraint else ""
         rows.append((name, number(parameter.value, 6), bounds, kind))
     title = f"Model with {len(channels)} channel{'s' * (len(channels) != 1)} and {len(parameters)} parameters"
-    return Table(
-        title + (f"; of interest: {poi}" if poi else ""), ("parameter", "value", "bounds", "constraint"), rows
-    )
+    return Table(title + (f"; of interest: {poi}" if poi else ""), ("parameter", "value", "bounds", "constraint"), rows)

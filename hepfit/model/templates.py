@@ -130,9 +130,7 @@ class TemplateBlock:
             shapes = multipliers * shapes
         cells = shapes * norm.reshape(rows, 1, depth, tiles, 1)
         sums = cells.sum(axis=2).reshape(rows, -1, tiles * size)
-        return Yields(
-            table, scale, systematic, norm, factors, evens, multipliers, shapes, cells, sums, inverse
-        )
+        return Yields(table, scale, systematic, norm, factors, evens, multipliers, shapes, cells, sums, inverse)
 
     def jacobian(self, y: Yields) -> Array:
         """The derivatives of `y.sums` by the shared parameters, as (B, 1 + L, N, P)."""
@@ -153,11 +151,7 @@ class TemplateBlock:
             by_bin = np.ascontiguousarray(weights.reshape(-1, depth, tiles * size).transpose(2, 0, 1))
             for group, even in zip(self.shift_groups, y.evens, strict=True):
                 parts = group.parts.reshape(depth, tiles * size, -1).transpose(1, 0, 2)
-                sums = (
-                    (by_bin @ parts)
-                    .reshape(tiles * size, rows, -1, 2, even.shape[2])
-                    .transpose(3, 1, 2, 0, 4)
-                )
+                sums = (by_bin @ parts).reshape(tiles * size, rows, -1, 2, even.shape[2]).transpose(3, 1, 2, 0, 4)
                 jacobian[..., group.selector] += sums[0] + sums[1] * even[1][:, None, None]
         return jacobian  # type: ignore[no-any-return]
 
@@ -168,9 +162,7 @@ class TemplateBlock:
         shapes = np.vecdot(y.shapes[:, 0], weights).reshape(rows, -1)
         if not self.shift_groups:
             return shapes, []
-        by_sample = (weights if y.multipliers is None else weights * y.multipliers[:, 0]).transpose(
-            1, 2, 0, 3
-        )
+        by_sample = (weights if y.multipliers is None else weights * y.multipliers[:, 0]).transpose(1, 2, 0, 3)
         sums = (by_sample @ group.parts for group in self.shift_groups)
         return shapes, [s.reshape(depth * tiles, rows, 2, -1).transpose(1, 0, 2, 3) for s in sums]
 
@@ -226,10 +218,7 @@ class TemplateBlock:
 
     def _factor_groups(self) -> list[FactorGroup]:
         entries = [
-            (z, tiles, m)
-            for tiles, rows in self._layout.tile_rows
-            for z, row in enumerate(rows)
-            for m in row.factors
+            (z, tiles, m) for tiles, rows in self._layout.tile_rows for z, row in enumerate(rows) for m in row.factors
         ]
         groups = []
         for code, numbers, selector in self._by_code([modifier for _, _, modifier in entries]):
@@ -241,24 +230,19 @@ class TemplateBlock:
                         modifier.down,
                     )
             groups.append(
-                FactorGroup(
-                    selector, Factors(up.reshape(len(numbers), -1), down.reshape(len(numbers), -1), code)
-                )
+                FactorGroup(selector, Factors(up.reshape(len(numbers), -1), down.reshape(len(numbers), -1), code))
             )
         return groups
 
     def _shift_groups(self, plans: Sequence[ChannelPlan]) -> list[ShiftGroup]:
         groups = []
-        for code, numbers, selector in self._by_code(
-            [m for plan in plans for row in plan.rows for m in row.shifts]
-        ):
+        for code, numbers, selector in self._by_code([m for plan in plans for row in plan.rows for m in row.shifts]):
             parts = np.zeros((self.shape[0], self._layout.bins, 2, len(numbers)))
             for plan in plans:
                 for z, row in enumerate(plan.rows):
                     if shifts := [modifier for modifier in row.shifts if modifier.interpolation == code]:
                         up, down = (
-                            np.array([modifier.arrays for modifier in shifts]).transpose(1, 2, 0)
-                            - row.nominal[:, None]
+                            np.array([modifier.arrays for modifier in shifts]).transpose(1, 2, 0) - row.nominal[:, None]
                         )
                         block = parts[z, self._layout.bin_ranges[plan.channel.name]]
                         block[:, :, [numbers[modifier.name] for modifier in shifts]] = (

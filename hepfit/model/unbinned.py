@@ -28,9 +28,7 @@ class UnbinnedTerm:
 
     def __init__(self, plan: ChannelPlan, scope: Scope) -> None:
         self.channel = plan.channel
-        self.pdf = Sum(
-            [component.weight * component.shape for component in plan.components], name=plan.channel.name
-        )
+        self.pdf = Sum([component.shape * component.weight for component in plan.components], name=plan.channel.name)
         self._names = [observable.name for observable in self.channel.observables]
         self._intensity = self.pdf.intensity({})
         self._log_density = PointwiseExpansion(self._intensity, scope, self._names, logarithmic=True)
@@ -49,9 +47,7 @@ class UnbinnedTerm:
             value += self._wall.penalty(x, self._wall_scale(events, datasets), stiffness)
         return value  # type: ignore[no-any-return]
 
-    def add(
-        self, point: Point, x: Array, events: EventBatch, datasets: Array, exact: Array, stiffness: float
-    ) -> None:
+    def add(self, point: Point, x: Array, events: EventBatch, datasets: Array, exact: Array, stiffness: float) -> None:
         """Add the term and its derivatives to `point`."""
         expansion, hessian, chosen = self._log_density, point.curvature.shared, np.count_nonzero(exact)
         order = 2 if chosen else 1
@@ -101,23 +97,17 @@ class UnbinnedTerm:
 
     def asimov(self, values: Mapping[str, float], observed: float) -> EventBatch:
         """Weighted events at quadrature nodes, over which a sum is the expectation of that over random events."""
+        self.pdf.check(values)
         points, weights = quadrature_points(self._intensity, self.channel.observables, values)
         weights = weights if self.channel.extended else weights * observed
-        return EventBatch(
-            [points[name][None] for name in self._names], weights[None], np.array([len(weights)])
-        )
+        return EventBatch([points[name][None] for name in self._names], weights[None], np.array([len(weights)]))
 
-    def sample(
-        self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator
-    ) -> EventBatch:
+    def sample(self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator) -> EventBatch:
         """`count` random data sets."""
+        self.pdf.check(values)
         events = self.expected_events(values, observed)
         sizes = rng.poisson(events, count) if self.channel.extended else np.full(count, round(events))
-        drawn = (
-            self.pdf.draw(int(sizes.sum()), values, rng)
-            if sizes.any()
-            else dict.fromkeys(self._names, np.empty(0))
-        )
+        drawn = self.pdf.draw(int(sizes.sum()), values, rng) if sizes.any() else dict.fromkeys(self._names, np.empty(0))
         return EventBatch.ragged([drawn[name] for name in self._names], None, sizes)
 
     def check(self, values: Mapping[str, float], events: EventBatch) -> None:
@@ -155,14 +145,10 @@ class UnbinnedTerm:
                 coefficients, chunk.fixed, (count, chunk.size), chunk.rows if count < rows else None
             )
             basis = stack[1 : 1 + size].transpose(1, 0, 2)
-            sums[chunk.rows] += np.vecdot(
-                stack, _ONES[: chunk.size] if chunk.weights is None else chunk.weights
-            ).T
+            sums[chunk.rows] += np.vecdot(stack, _ONES[: chunk.size] if chunk.weights is None else chunk.weights).T
             left = basis if chunk.weights is None else basis * chunk.weights[:, None]
             # BLAS is slow to multiply matrices as flat as these; separate dot products take half the time.
-            gram[chunk.rows] += (
-                np.vecdot(left[:, :, None], basis[:, None]) if size <= _FEW else left @ basis.mT
-            )
+            gram[chunk.rows] += np.vecdot(left[:, :, None], basis[:, None]) if size <= _FEW else left @ basis.mT
         if len(events.sizes) > 1:
             empty = events.sizes[datasets] == 0
             sums[empty], gram[empty] = 0, 0

@@ -7,11 +7,12 @@ from functools import cached_property
 
 import numpy as np
 
-from hepfit.core.expression import Expression, Variable, substitute, walk
+from hepfit.core.expression import Expression, walk
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import square
+from hepfit.engine.landmarks import centres
 from hepfit.engine.objective import Point
 from hepfit.engine.primitives import Steps
 
@@ -40,13 +41,9 @@ class DensityWall:
     @cached_property
     def _probes(self) -> tuple[Array, ScalarExpansion]:
         x = self._x
-        edges = [
-            node.op.edges for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)
-        ]
-        fixed = np.unique(
-            np.concatenate([x.low + (x.high - x.low) * _GRID, *((e[1:] + e[:-1]) / 2 for e in edges)])
-        )
-        return fixed[None], ScalarExpansion(_landmarks(self._density, x), self._scope)
+        edges = [node.op.edges for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)]
+        fixed = np.unique(np.concatenate([x.low + (x.high - x.low) * _GRID, *((e[1:] + e[:-1]) / 2 for e in edges)]))
+        return fixed[None], ScalarExpansion(centres(self._density, x, x.low, x.high), self._scope)
 
     def penalty(self, x: Array, scale: Array, stiffness: float) -> Array | float:
         """The penalty alone."""
@@ -99,28 +96,8 @@ class DensityWall:
             reach *= _ZOOM[1] - _ZOOM[0]
         depth = density.min(axis=2)
         # Two probes that coincide can lead to the same dip, which must count once.
-        repeated = np.triu(
-            (abs(where[:, :, None] - where[:, None]) < 1e-5 * (high - low)) & real[:, :, None], 1
-        ).any(axis=1)
+        repeated = np.triu((abs(where[:, :, None] - where[:, None]) < 1e-5 * (high - low)) & real[:, :, None], 1).any(
+            axis=1
+        )
         depth = np.where(real & ~repeated & (depth < floor), depth, 0)
         return (where, depth) if depth.any() else None
-
-
-def _landmarks(density: Expression, x: Observable) -> list[Expression]:
-    """The zeros of the sums within `density` that are linear in `x`."""
-    linear: dict[int, bool] = {}
-    zeros = []
-    for node in walk([density]):
-        dependent = [linear[id(operand)] for operand in node.operands if id(operand) in linear]
-        if isinstance(node, Variable) and node.name == x.name:
-            linear[id(node)] = True
-        elif dependent:
-            is_sum = node.op in (np.add, np.subtract)
-            is_scaling = node.op in (np.multiply, np.negative) or (
-                node.op is np.divide and id(node.operands[0]) in linear
-            )
-            linear[id(node)] = all(dependent) and (is_sum or (is_scaling and len(dependent) == 1))
-            if is_sum and linear[id(node)]:
-                at_low, at_high = substitute(node, {x.name: x.low}), substitute(node, {x.name: x.high})
-                zeros.append(x.low + (x.high - x.low) * at_low / (at_low - at_high))
-    return zeros

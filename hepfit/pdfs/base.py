@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from hepfit.core.checks import whole_number
 from hepfit.core.data import Events
 from hepfit.core.errors import ModelError, located, quoted, unknown
 from hepfit.core.expression import Constant, Expression, Operand, as_expression, total, variables_in
@@ -89,13 +90,9 @@ class PDF(ABC):
     def pdf(self, x: Any, params: Values | None = None) -> Any:
         """The density at `x`, which maps names to values if there are several observables; zero off the range."""
         values = self._values(params)
-        columns = {
-            o.name: np.asarray(x[o.name] if hasattr(x, "keys") else x, dtype=float) for o in self.observables
-        }
+        columns = {o.name: np.asarray(x[o.name] if hasattr(x, "keys") else x, dtype=float) for o in self.observables}
         outside = np.any(
-            np.broadcast_arrays(
-                *((columns[o.name] < o.low) | (columns[o.name] > o.high) for o in self.observables)
-            ),
+            np.broadcast_arrays(*((columns[o.name] < o.low) | (columns[o.name] > o.high) for o in self.observables)),
             axis=0,
         )
         inside = {o.name: np.clip(columns[o.name], o.low, o.high) for o in self.observables}
@@ -104,9 +101,7 @@ class PDF(ABC):
     def integral(self, low: Any, high: Any, params: Values | None = None) -> Any:
         """The probability between `low` and `high`, which may be arrays, for a PDF of one observable."""
         x = self.observable
-        lows, highs = (
-            np.clip(limit, x.low, x.high).astype(float) for limit in np.broadcast_arrays(low, high)
-        )
+        lows, highs = (np.clip(limit, x.low, x.high).astype(float) for limit in np.broadcast_arrays(low, high))
         if (lows > highs).any():
             raise ModelError(f"{self.name}: the lower limit of an integral is above the upper one")
         probability = self.marginal({x.name: (Constant(lows.ravel()), Constant(highs.ravel()))})
@@ -118,7 +113,7 @@ class PDF(ABC):
 
     def sample(self, size: int, params: Values | None = None, *, rng: Seed = None) -> Events:
         """`size` random events."""
-        return Events(self.draw(size, self._values(params), np.random.default_rng(rng)))
+        return Events(self.draw(whole_number(size, "size"), self._values(params), np.random.default_rng(rng)))
 
     def draw(self, size: int, values: Values, rng: np.random.Generator) -> Columns:
         """`sample` without checks, as columns. Subclasses override it where they know a quicker way."""
@@ -129,9 +124,7 @@ class PDF(ABC):
     def observable(self) -> Observable:
         """The one observable."""
         if len(self.observables) != 1:
-            raise ModelError(
-                f"{self.name} has several observables, {quoted(o.name for o in self.observables)}"
-            )
+            raise ModelError(f"{self.name} has several observables, {quoted(o.name for o in self.observables)}")
         return self.observables[0]
 
     def _values(self, params: Any) -> Values:
@@ -157,7 +150,8 @@ class PDF(ABC):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return f"<{self.name} of {', '.join(o.name for o in self.observables)}; parameters: {quoted(self.parameters) or 'none'}>"
+        observables = ", ".join(observable.name for observable in self.observables)
+        return f"<{self.name} of {observables}; parameters: {quoted(self.parameters) or 'none'}>"
 
 
 def parameter_expression(value: Operand, what: str) -> Expression:
@@ -241,9 +235,7 @@ class Sum(PDF):
         observables = by_name(o for part in parts for o in part.observables)
         for part in parts:
             if len(part.observables) != len(observables):
-                raise ModelError(
-                    f"the PDFs of a sum must share their observables, but {part.name} lacks one of {quoted(observables)}"
-                )
+                raise ModelError(f"{part.name}, as part of a sum, must have all the observables {quoted(observables)}")
             if fractions is None and part.events is None:
                 raise ModelError(
                     f"{part.name} has no yield; write n * pdf for each term of a sum, or Sum(pdfs, fractions=[...])"
@@ -253,9 +245,7 @@ class Sum(PDF):
         else:
             given = tuple(parameter_expression(fraction, "a fraction") for fraction in fractions)
             if len(given) != len(parts) - 1:
-                raise ModelError(
-                    f"a sum of {len(parts)} PDFs needs {len(parts) - 1} fractions, not {len(given)}"
-                )
+                raise ModelError(f"a sum of {len(parts)} PDFs needs {len(parts) - 1} fractions, not {len(given)}")
             weights, rest = [], as_expression(1.0)
             for fraction in given:
                 weights.append(rest * fraction if recursive else fraction)
@@ -295,9 +285,7 @@ class Sum(PDF):
         if weights.min() < 0 or not weights.any():
             return super().draw(size, values, rng)
         sizes = rng.multinomial(size, weights / weights.sum())
-        drawn = [
-            part.draw(n, values, rng) for part, n in zip(self.parts, sizes, strict=True) if n or not size
-        ]
+        drawn = [part.draw(n, values, rng) for part, n in zip(self.parts, sizes, strict=True) if n or not size]
         order = rng.permutation(size)
         return {name: np.concatenate([columns[name] for columns in drawn])[order] for name in drawn[0]}
 

@@ -19,12 +19,8 @@ class Series(Shape):
 
     def __init__(self, x: Observable, coefficients: Sequence[Operand], *, name: str | None = None) -> None:
         if not hasattr(coefficients, "__iter__"):
-            raise ModelError(
-                f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}"
-            )
-        super().__init__(
-            x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)}
-        )
+            raise ModelError(f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}")
+        super().__init__(x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)})
 
     @property
     def coefficients(self) -> tuple[Expression, ...]:

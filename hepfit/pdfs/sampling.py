@@ -24,9 +24,7 @@ def resolve(density: Expression, x: Observable, values: Mapping[str, float]) -> 
     for fault, where in (("undefined, or too sharp to integrate,", undefined), ("negative", negative)):
         if where.any():
             nodes = mesh.nodes[where]
-            raise ModelError(
-                f"the density is {fault} for {x.name} between {nodes.min():.4g} and {nodes.max():.4g}"
-            )
+            raise ModelError(f"the density is {fault} for {x.name} between {nodes.min():.4g} and {nodes.max():.4g}")
     return mesh
 
 

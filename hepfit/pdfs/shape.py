@@ -58,9 +58,13 @@ class Shape(PDF):
 
     @cached_property
     def _norm(self) -> Expression:
-        return as_expression(
-            self.area(as_expression(self.observable.low), as_expression(self.observable.high))
-        )
+        x = self.observable
+        norm = as_expression(self.area(as_expression(x.low), as_expression(x.high)))
+        for key in self.positive:
+            # 0 / 0 makes the likelihood undefined there, which a fit steps back from.
+            allowed = self.arguments[key] > 0
+            norm = norm * (allowed / allowed)
+        return norm
 
     def marginal(self, box: Box) -> Expression:
         if self.observable.name not in box:
@@ -84,17 +88,12 @@ class Shape(PDF):
         if type(self).quantile is Shape.quantile:
             return super().draw(size, values, rng)
         x = self.observable
-        drawn = self.quantile(
-            rng.random(size), {key: value.evaluate(values) for key, value in self.arguments.items()}
-        )
+        drawn = self.quantile(rng.random(size), {key: value.evaluate(values) for key, value in self.arguments.items()})
         return super().draw(size, values, rng) if drawn is None else {x.name: np.clip(drawn, x.low, x.high)}
 
     def _check_arguments(self, values: Values) -> None:
         for key in self.positive:
-            if (
-                _of_parameters(self.arguments[key])
-                and not (value := self.arguments[key].evaluate(values)) > 0
-            ):
+            if _of_parameters(self.arguments[key]) and not (value := self.arguments[key].evaluate(values)) > 0:
                 raise ModelError(f"{self.name}: {key} must be positive, not {value:g}")
 
 

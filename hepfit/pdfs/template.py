@@ -41,9 +41,7 @@ class Template(Shape):
         with located(self.name):
             given = Histogram.of(histogram)
             if not given.edges:
-                given = Histogram(
-                    given.counts, binning(x.bins or len(given), x.low, x.high), variances=given.variances
-                )
+                given = Histogram(given.counts, binning(x.bins or len(given), x.low, x.high), variances=given.variances)
             given = given.within([(x.low, x.high)])
             if (given.counts < 0).any():
                 index = int(np.argmax(given.counts < 0))

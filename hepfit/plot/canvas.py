@@ -94,9 +94,7 @@ def new_panels(categories: Sequence[int], *, lower: bool, labels: Collection[str
     most, legend_rows = max(categories), len(labels) + 2
     legend_width = (0.8 + 0.08 * max(map(len, labels))) * math.ceil(legend_rows / MOST_LEGEND_ROWS)
     width = max(width, 1 + 0.25 * most) + legend_width * (len(categories) > 1 or legend_rows > 7)
-    figure = new_figure(
-        width, max(height + 1.5 * (most > 4), 0.23 * min(legend_rows, MOST_LEGEND_ROWS) + 1.6)
-    )
+    figure = new_figure(width, max(height + 1.5 * (most > 4), 0.23 * min(legend_rows, MOST_LEGEND_ROWS) + 1.6))
     ratios = (3.2, 1) if lower else (1,)
     grid, mains, lowers = (
         figure.add_gridspec(len(ratios) * rows, columns, height_ratios=ratios * rows),

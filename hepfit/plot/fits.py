@@ -41,16 +41,12 @@ def fit(
     """
     if not isinstance(result, FitResult):
         raise DataError(f"plot.fit draws the result of model.fit(data), not a {type(result).__name__}")
-    shown = spectra(
-        result.model, result.data, result.values, channel=channel, observable=observable, bins=bins
-    )
+    shown = spectra(result.model, result.data, result.values, channel=channel, observable=observable, bins=bins)
     order = _order(shown)
     if ax is None:
         plot = new_panels([len(each.categories) for each in shown], lower=pulls, labels=order)
     elif len(shown) > 1:
-        raise DataError(
-            f"`ax` holds one panel, and these channels need {len(shown)}; pick one with `channel`"
-        )
+        raise DataError(f"`ax` holds one panel, and these channels need {len(shown)}; pick one with `channel`")
     else:
         plot = given_panel(ax)
 

@@ -14,9 +14,7 @@ from hepfit.plot import style
 from hepfit.plot.canvas import Plot, single_axes
 
 
-def profile(
-    scans: ProfileScan | Sequence[ProfileScan] | Mapping[str, ProfileScan], *, ax: Axes | None = None
-) -> Plot:
+def profile(scans: ProfileScan | Sequence[ProfileScan] | Mapping[str, ProfileScan], *, ax: Axes | None = None) -> Plot:
     """A profile-likelihood scan, with lines at 1 and 4, where it crosses one and two sigma.
 
     Several scans of one parameter are overlaid; the keys of a dictionary label them.
@@ -73,9 +71,7 @@ def cls(scan: CLsScan, *, cl: float = 0.95, log: bool = False, ax: Axes | None =
 def draw_band(ax: Axes, x: Array, observed: Array, expected: Sequence[Array]) -> style.Entries:
     """An observed curve over its median and bands; `expected` has five rows, from -2 to +2 sigma."""
     bands: list[Any] = [
-        ax.fill_between(
-            x, expected[2 - n], expected[2 + n], color=colour, linewidth=0, label=f"Expected ± {n}\u03c3"
-        )
+        ax.fill_between(x, expected[2 - n], expected[2 + n], color=colour, linewidth=0, label=f"Expected ± {n}\u03c3")
         for n, colour in ((2, style.TWO_SIGMA_BAND), (1, style.ONE_SIGMA_BAND))
     ]
     (median,) = ax.plot(x, expected[2], color=style.ink(), linestyle="--", label="Expected")
@@ -89,6 +85,4 @@ def _ascending(x: Array, *rows: Array) -> Array:
 
 def _mark_level(ax: Axes, level: float, text: str) -> None:
     """Name a horizontal line just outside the axes, where no curve can cross the text."""
-    ax.annotate(
-        text, (1, level), (4, 0), ax.get_yaxis_transform(), "offset points", color=style.GUIDE, va="center"
-    )
+    ax.annotate(text, (1, level), (4, 0), ax.get_yaxis_transform(), "offset points", color=style.GUIDE, va="center")

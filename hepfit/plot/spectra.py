@@ -128,26 +128,20 @@ def _stacked(channel: Channel, histogram: Histogram, yields: Mapping[str, Array]
     indexed = not channel.observables and len(histogram.edges) != 1
     if indexed:
         variances = None if histogram.variances is None else histogram.variances.ravel()
-        histogram = Histogram(
-            histogram.counts.ravel(), np.arange(len(histogram) + 1) - 0.5, variances=variances
-        )
+        histogram = Histogram(histogram.counts.ravel(), np.arange(len(histogram) + 1) - 0.5, variances=variances)
     expected = {label: _project(events, histogram, axis) for label, events in yields.items()}
     x = channel.observables[axis] if channel.observables else None
     return Spectrum(channel.name, *_observed(histogram, axis), expected, x, indexed)
 
 
-def _smooth(
-    channel: Channel, entry: Events | Histogram, values: Mapping[str, float], axis: int, bins: Any
-) -> Spectrum:
+def _smooth(channel: Channel, entry: Events | Histogram, values: Mapping[str, float], axis: int, bins: Any) -> Spectrum:
     x = channel.observables[axis]
     if isinstance(entry, Events):
         edges = default_edges(x, len(entry)) if bins is None else binning(bins, x.low, x.high)
         observed = _observed(entry.histogram({x.name: edges}), 0)
     else:
         observed = _observed(entry, axis)
-    others: dict[str, tuple[Operand, Operand]] = {
-        o.name: (o.low, o.high) for o in channel.observables if o is not x
-    }
+    others: dict[str, tuple[Operand, Operand]] = {o.name: (o.low, o.high) for o in channel.observables if o is not x}
 
     def shares(shape: PDF, edges: Array) -> Array:
         box = others | {x.name: (Constant(edges[:-1]), Constant(edges[1:]))}
