@@ -3,6 +3,11 @@
 import importlib
 from types import ModuleType
 
+from hepfit._new_composition import *  # noqa: F403
+from hepfit._new_continua import *  # noqa: F403
+from hepfit._new_convolution import *  # noqa: F403
+from hepfit._new_peaks import *  # noqa: F403
+from hepfit._new_studies import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator

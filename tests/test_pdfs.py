@@ -4,12 +4,25 @@ import functools
 import itertools
 
 import numpy as np
+import pdf_cases
+import pdf_cases_composition
+import pdf_cases_continua
+import pdf_cases_convolution
+import pdf_cases_peaks
 import pytest
 from differences import assert_exact_derivatives
-from pdf_cases import CASES, LENGTH, Frame
+from pdf_cases import LENGTH, Frame
 from scipy import stats
 
 import hepfit as hf
+
+CASES = (
+    pdf_cases.CASES
+    | pdf_cases_peaks.CASES
+    | pdf_cases_continua.CASES
+    | pdf_cases_composition.CASES
+    | pdf_cases_convolution.CASES
+)
 
 FRAMES = {"plain": Frame(0, 1), "far": Frame(5000, 1), "tiny": Frame(0, 1e-9), "huge": Frame(0, 1e9)}
 EDGES = np.array([0, 0.5, 2, 3.7, 4, 5.5, 7, 9.9, 10])

@@ -1,0 +1,1 @@
+"""Procedures built on fits and calculators."""

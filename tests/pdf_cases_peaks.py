@@ -1,0 +1,3 @@
+"""Cases for the shared PDF suite."""
+
+CASES = {}
