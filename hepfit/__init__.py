@@ -21,6 +21,7 @@ from hepfit.core.variables import Observable, Parameter
 from hepfit.io.patches import PatchSet
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.constraints import (
+    CorrelatedConstraint,
     GammaConstraint,
     GaussianConstraint,
     LogNormalConstraint,
@@ -32,6 +33,7 @@ from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFac
 from hepfit.pdfs.base import PDF, Sum
 from hepfit.pdfs.continua import Exponential, Uniform
 from hepfit.pdfs.custom import CustomPDF
+from hepfit.pdfs.envelope import Envelope
 from hepfit.pdfs.gaussian import Gaussian
 from hepfit.pdfs.polynomials import Chebyshev, Polynomial
 from hepfit.pdfs.template import Template
@@ -49,9 +51,11 @@ __all__ = [
     "Channel",
     "Chebyshev",
     "Combination",
+    "CorrelatedConstraint",
     "CustomPDF",
     "DataError",
     "Dataset",
+    "Envelope",
     "Events",
     "Exponential",
     "Expression",

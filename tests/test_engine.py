@@ -49,8 +49,9 @@ def test_eliminating_per_bin_parameters_matches_dense_algebra(rows, shared, slot
     assert factor.ok.all()
     assert curvature.times(vectors) == pytest.approx(vectors @ dense)
     assert factor.solve(vectors) == pytest.approx(vectors @ inverse)
-    assert factor.inverse() == pytest.approx(inverse[0])
-    assert factor.inverse_diagonal() == pytest.approx(inverse[0].diagonal())
+    first = Factor(curvature.take(slice(1)), ridge[:1])
+    assert first.inverse() == pytest.approx(inverse[0])
+    assert first.inverse_diagonal() == pytest.approx(inverse[0].diagonal())
     assert not Factor(curvature, ridge - 1e3).ok.any()
 
 

@@ -111,6 +111,9 @@ class Question:
             points, values = [fits.free.x[0]], [fits.free.value[0]]
         if truth is not None:
             asimov = likelihood.asimov(truth)
+            if len(asimov.discrete):
+                # A simpler function may fit Asimov data well enough to win by its lower penalty.
+                truth = minimize(asimov, self.task(lower, asimov).starting(truth[None]), minimizer=self.minimizer).x[0]
             likelihood = asimov if fits is None else likelihood.joined(asimov)
             with np.errstate(all="ignore"):
                 points, values = (

@@ -65,7 +65,9 @@ class ProfileCalculator:
                     null.x, fits.task.datasets, np.zeros(1, dtype=bool)
                 ).curvature.diagonal()
             if signal_only := question.likelihood.names(
-                (information[0] == 0) & (fits.task.lower[0] < fits.task.upper[0])
+                (information[0] == 0)
+                & ~question.likelihood.dormant(null.x[0])
+                & (fits.task.lower[0] < fits.task.upper[0])
             ):
                 flags += (f"a local significance: it ignores that {quoted(signal_only)} could have taken other values",)
         return Significance.asymptotic(

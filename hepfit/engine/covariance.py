@@ -32,6 +32,11 @@ class Covariance:
         self._objective, self._x, self._datasets = objective, found.x, task.datasets
         self._score_variance = score_variance
         free = task.lower[0] < task.upper[0]
+        if len(objective.discrete):
+            # Some may still matter to another part of the function.
+            with np.errstate(all="ignore"):
+                free = free & ~(objective.dormant(found.x[0]) & (self._matrix(exact=False).diagonal()[0] == 0))
+        self.free = free
         self.at_bound = free & ((found.x[0] <= task.lower[0]) | (found.x[0] >= task.upper[0]))
         with np.errstate(all="ignore"):
             hessian = found.curvature or self._matrix(exact=True)

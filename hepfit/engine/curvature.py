@@ -100,7 +100,7 @@ class Factor:
         return np.concatenate([shared, local.reshape(rows, -1, slots * bins)], axis=2)
 
     def inverse_diagonal(self) -> Array:
-        """The diagonal of the inverse of the first row's matrix."""
+        """The diagonal of the inverse, for a batch of one."""
         inverse = self._shared_inverse()
         if not self._has_locals:
             return inverse.diagonal()
@@ -109,7 +109,7 @@ class Factor:
         return np.concatenate([inverse.diagonal(), own + np.einsum("ij,ij->i", response @ inverse, response)])
 
     def inverse(self) -> Array:
-        """The inverse of the first row's matrix."""
+        """The inverse, for a batch of one."""
         inverse = self._shared_inverse()
         if not self._has_locals:
             return inverse

@@ -1,5 +1,6 @@
 """The robust minimiser: Newton's method with retries and a search for lower minima."""
 
+from collections.abc import Callable
 from typing import Literal, get_args
 
 import numpy as np
@@ -32,11 +33,13 @@ def minimize(
         )
     with np.errstate(all="ignore"):
         if minimizer == "minuit":
-            return _by_minuit(objective, task)
+            found = _by_minuit(objective, task)
+            _search_lower(objective, task, found, _by_minuit)
+            return found
         found = local_minimum(objective, task, warm)
         if not found.converged.all():
             _retry(objective, task, found)
-        _search_lower(objective, task, found)
+        _search_lower(objective, task, found, local_minimum)
     return found
 
 
@@ -66,11 +69,14 @@ def _best_scattered(objective: Objective, task: Task) -> Array:
     anywhere = task.lower + (task.upper - task.lower) * rng.random(shape)
     moved = np.where(np.isfinite(anywhere) & (rng.random(shape) < 0.3), anywhere, moved)
     trials = np.clip(np.where(rng.random(shape) < 0.6, moved, centre), task.lower, task.upper)
+    trials[:, objective.discrete] = centre[:, objective.discrete]
     values = objective.value(trials, task.datasets.repeat(shape[0]))
     return trials[np.argmin(np.nan_to_num(values, nan=np.inf))]  # type: ignore[no-any-return]
 
 
-def _search_lower(objective: Objective, task: Task, found: Minimum) -> None:
+def _search_lower(
+    objective: Objective, task: Task, found: Minimum, refit: Callable[[Objective, Task], Minimum]
+) -> None:
     rows, free = np.flatnonzero(found.converged), task.lower < task.upper
     for _ in range(_MOST_ROUNDS):
         if not len(rows):
@@ -80,7 +86,7 @@ def _search_lower(objective: Objective, task: Task, found: Minimum) -> None:
             return
         rows = rows[owners]
         blocks = [slice(first, first + objective.batch_size) for first in range(0, len(rows), objective.batch_size)]
-        others = [local_minimum(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
+        others = [refit(objective, task.take(rows[b]).starting(starts[b])) for b in blocks]
         rows = found.improve(rows, Minimum.concatenate(others))
         if not found.converged[rows].all():
             _retry(objective, task, found)

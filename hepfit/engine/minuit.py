@@ -19,6 +19,7 @@ def _migrad_one(objective: Objective, task: Task, stiffness: float) -> tuple[Arr
 
     # Minuit sees only the free parameters: its errors go wrong when a leading one is fixed.
     free, x, fisher = task.lower[0] < task.upper[0], task.start.copy(), np.array([False])
+    free[objective.discrete] = False
     first = objective.evaluate(x, task.datasets, fisher, stiffness)
     if not free.any() or not np.isfinite(first.value[0]):
         return x[0], 1

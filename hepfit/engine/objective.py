@@ -49,6 +49,10 @@ class Objective(Protocol):
         """The parameters in which the function has a corner at zero."""
 
     @property
+    def discrete(self) -> Array:
+        """The parameters that are whole numbers; only `alternatives` changes them."""
+
+    @property
     def batch_size(self) -> int:
         """How many rows are best evaluated together."""
 
@@ -57,6 +61,9 @@ class Objective(Protocol):
 
     def evaluate(self, x: Array, datasets: Array, exact: Array, stiffness: float = SOFT) -> Point:
         """The function with the true Hessian in rows that are `exact`, and the Fisher matrix in the others."""
+
+    def dormant(self, x: Array) -> Array:
+        """Which parameters have no error at the vector `x`, because of what the discrete ones select."""
 
     def alternatives(self, x: Array, datasets: Array, free: Array) -> tuple[Array, Array]:
         """For minima `x`: starting points that may lead to lower ones, after the rows that they belong to."""

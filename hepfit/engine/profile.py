@@ -139,6 +139,9 @@ class Profile:
     def _remember(self, found: Minimum, datasets: Array, nearest: Array, offset: Array) -> None:
         new = found.converged & (abs(offset) > 1e-3 * self.sigma[datasets])
         secants = (found.x[new] - self._known[nearest[new]]) / offset[new, None]
+        discrete = self.objective.discrete
+        if len(discrete):
+            secants[(secants[:, discrete] != 0).any(axis=1)] = 0
         self._known = np.concatenate([self._known, found.x[new]])
         self._slopes = np.concatenate([self._slopes, secants])
         self._known_sets = np.concatenate([self._known_sets, datasets[new]])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hepfit.core.errors import ModelError
 from hepfit.core.expression import Variable
 from hepfit.core.typing import Array, Selector
 from hepfit.engine.expansion import ScalarExpansion, Scope
@@ -73,6 +74,14 @@ class AuxiliaryTerm:
                 )
         self._columns = {constraint.name: column for column, constraint in enumerate(self.constraints)}
         self._stated = np.array([[constraint.measured(constraint.observed) for constraint in self.constraints]])
+        self._decorrelation = np.eye(len(self.constraints)) if any(c.explained for c in self.constraints) else None
+        for column, constraint in enumerate(self.constraints):
+            for multiple, other in constraint.explained:
+                if other.name not in self._columns or self.constraints[self._columns[other.name]] is not other:
+                    raise ModelError(
+                        f"the constraint on {other.name!r} is correlated with others; replace them together"
+                    )
+                self._decorrelation[column, self._columns[other.name]] = -multiple  # type: ignore[index]
         self._informative = np.array(
             [bool(scope.varying([constraint.mean])) for constraint in self.constraints], dtype=bool
         )
@@ -83,10 +92,11 @@ class AuxiliaryTerm:
         for name, value in observed.items():
             if name in self._columns:
                 row[0, self._columns[name]] = self.constraints[self._columns[name]].measured(value)
-        return row
+        return row if self._decorrelation is None else row @ self._decorrelation.T
 
     def reported(self, row: Array) -> dict[str, float]:
         """The inverse of `measured`."""
+        row = row if self._decorrelation is None else np.linalg.solve(self._decorrelation, row)
         return {c.name: c.reported(value) for c, value in zip(self.constraints, row.tolist(), strict=True)}
 
     def constant(self, row: Array) -> float:

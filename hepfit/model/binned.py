@@ -12,9 +12,9 @@ from hepfit.core.typing import Array
 from hepfit.engine.curvature import Curvature
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, Scope
 from hepfit.engine.objective import Point
+from hepfit.model.counts import CountLaw
 from hepfit.model.layout import Layout
 from hepfit.model.plan import ChannelPlan
-from hepfit.model.poisson import poisson_terms
 from hepfit.model.templates import TemplateBlock, Yields
 
 
@@ -38,17 +38,20 @@ class Prediction:
 
 
 class BinnedTerm:
-    """Poisson terms for every bin. Padding bins expect and hold one event, which adds nothing."""
+    """The terms of every bin."""
 
     def __init__(self, plans: Sequence[ChannelPlan], layout: Layout, scope: Scope) -> None:
         self.layout = layout
+        self.law = CountLaw(plans, layout)
         self.templates = TemplateBlock(plans, layout, scope)
-        self.always_empty = self.templates.always_empty & ~layout.padding
+        self.always_empty = self.templates.always_empty & ~layout.padding & self.law.poisson
         self._formulae = []
         for plan in plans:
             if plan.components:
                 box, bins = plan.box, layout.bin_ranges[plan.channel.name]
-                expansion = PointwiseExpansion(total(c.weight * c.shape.marginal(box) for c in plan.components), scope)
+                expansion = PointwiseExpansion(
+                    plan.share * total(c.weight * c.shape.marginal(box) for c in plan.components), scope
+                )
                 self._formulae.append(_Formula(bins, plan.channel.extended, expansion, expansion.fixed_columns([])))
                 self.always_empty[bins] = False
         self._padding = layout.padding.astype(float)
@@ -80,22 +83,20 @@ class BinnedTerm:
             jacobian[:, 0, formula.bins][..., expansion.selector] += slopes
         return jacobian
 
-    def value(self, x: Array, counts: Array, stiffness: float) -> Array:
+    def value(self, x: Array, counts: Array, variances: Array | None, stiffness: float) -> Array:
         """Half the deviance."""
-        return poisson_terms(self.predict(x, counts).expected, counts, None, stiffness).value
+        return self.law.terms(self.predict(x, counts).expected, counts, variances, None, stiffness).value
 
     def evaluate(
-        self, x: Array, counts: Array, exact: Array, stiffness: float, variances: Array | None = None
+        self, x: Array, counts: Array, variances: Array | None, exact: Array, stiffness: float, *, score: bool = False
     ) -> Point:
-        """Half the deviance with its derivatives. Given `variances`, the matrix is the variance of the gradient."""
-        rows, second_order = len(x), bool(exact.any())
+        """Half the deviance with its derivatives. With `score`, the matrix is the variance of the gradient."""
+        rows, second_order = len(x), bool(np.count_nonzero(exact))
         prediction = self.predict(x, counts, 1 + second_order)
-        terms = poisson_terms(prediction.expected, counts, exact, stiffness)
-        weight = (
-            terms.weight
-            if variances is None
-            else np.where(np.isnan(variances), terms.weight, variances * terms.weight**2)
-        )
+        terms = self.law.terms(prediction.expected, counts, variances, exact, stiffness)
+        weight = terms.weight
+        if score and variances is not None:
+            weight = np.where(np.isnan(variances), weight, variances * weight**2)
         derivatives = self.jacobian(prediction)
         jacobian = derivatives[:, 0]
         weighted = jacobian * weight[:, :, None]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -16,6 +17,7 @@ from hepfit.core.expression import Expression, Operand
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, by_name
 from hepfit.model.modifiers import HistoSys, Modifier, NormFactor, PerBinModifier, StatError
+from hepfit.model.region import Region
 from hepfit.pdfs.base import PDF
 from hepfit.pdfs.template import Template
 
@@ -133,6 +135,9 @@ class Channel:
     """The number of bins, if the channel's histograms fix it."""
     edges: tuple[Array, ...]
     """The edges that generated data are binned in; none for unbinned data or bare counts."""
+    region: Region | None = None
+    """The part of the range that enters the fit, if not all of it."""
+    least_squares: bool = False
 
     def __init__(self, name: str, content: PDF | Operand | Sample | Iterable[Sample]) -> None:
         with located(f"channel {valid_name(name, 'channel')!r}"):
@@ -155,6 +160,20 @@ class Channel:
     def extended(self) -> bool:
         """Whether the channel predicts its number of events."""
         return self.samples[0].pdf is None or self.samples[0].pdf.events is not None
+
+    def restricted(self, ranges: Any, *, outside: bool = False) -> Channel:
+        """A copy in which only `ranges`, or only what is `outside` them, enter the fit. `None` lifts that."""
+        axes = self.observables or [Observable(f"axis {i}", axis[0], axis[-1]) for i, axis in enumerate(self.edges)]
+        with located(f"channel {self.name!r}"):
+            if ranges is not None and not axes:
+                raise ModelError("it has no observable or bin edges that a range could refer to; name the `channels`")
+            return self.changed(region=None if ranges is None else Region.of(ranges, axes, outside=outside))
+
+    def changed(self, **settings: Any) -> Channel:
+        """A copy with another `region` or `least_squares`."""
+        channel = copy.copy(self)
+        vars(channel).update(settings)
+        return channel
 
     def _binning(self, binned: Sequence[Sample], pdfs: Sequence[PDF]) -> tuple[int | None, tuple[Array, ...]]:
         default: Mapping[str, Array] = next(filter(None, (pdf.binning for pdf in pdfs)), {})

@@ -5,14 +5,15 @@ Asimov data carry their own.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 
-from hepfit.core.checks import finite_number, positive_number
+from hepfit.core.checks import finite_array, finite_number, positive_number
 from hepfit.core.errors import DataError, ModelError, located
-from hepfit.core.expression import Expression, apply, variables_in
+from hepfit.core.expression import Expression, apply, total, variables_in
 from hepfit.core.variables import Parameter
 from hepfit.pdfs.base import parameter_expression
 
@@ -30,6 +31,8 @@ class Constraint:
     observed: float
     scale: float
     family: Literal["normal", "poisson"]
+    explained: tuple[tuple[float, "Constraint"], ...] = ()
+    """Multiples of other measurements that are subtracted from this one to make it independent of them."""
 
     def _freeze(self, target: Expression, name: str | None, **fields: Any) -> None:
         vars(self).update(name=name or _default_name(target), target=target, **fields)
@@ -37,7 +40,7 @@ class Constraint:
     @property
     def mean(self) -> Expression:
         """What the measurement estimates."""
-        return self.target
+        return self.target - total(k * other.target for k, other in self.explained) if self.explained else self.target
 
     def measured(self, observed: float) -> float:
         """An observed value, on the scale on which its `family` holds."""
@@ -118,3 +121,40 @@ class GammaConstraint(PoissonConstraint):
         with _about(target):
             tau = positive_number(mode, "mode") / positive_number(sigma, "sigma") ** 2
         super().__init__(target, mode * tau, tau=tau, name=name)
+
+
+class CorrelatedConstraint:
+    """Several `targets` were measured together as `observed`, with a Gaussian `covariance`.
+
+    It stands for `parts`: one Gaussian for each target, given the measurements before it.
+
+    >>> import hepfit as hf
+    >>> a, b = hf.Parameter("a", 0.0), hf.Parameter("b", 0.0)
+    >>> [round(part.scale, 3) for part in CorrelatedConstraint([a, b], [0, 0], [[1, 0.6], [0.6, 1]]).parts]
+    [1.0, 0.8]
+    """
+
+    def __init__(self, targets: Sequence[Expression], observed: Any, covariance: Any) -> None:
+        with located("correlated constraint"):
+            values = finite_array(observed, "observed value", item="entry", error=ModelError)
+            matrix = finite_array(covariance, "covariance", item="entry", error=ModelError)
+            if values.shape != (len(targets),) or matrix.shape != (len(targets), len(targets)):
+                raise ModelError(
+                    f"{len(targets)} targets need as many observed values and a square covariance, "
+                    f"not {values.shape} and {matrix.shape}"
+                )
+            if (abs(matrix - matrix.T) > 1e-8 * np.sqrt(abs(np.outer(matrix.diagonal(), matrix.diagonal())))).any():
+                raise ModelError("the covariance is not symmetric")
+            try:
+                lower = np.linalg.cholesky(matrix)
+            except np.linalg.LinAlgError:
+                raise ModelError("the covariance is not positive definite") from None
+        regression = -np.linalg.inv(lower / lower.diagonal())
+        parts: list[Constraint] = []
+        for target, value, sigma, row in zip(
+            targets, values.tolist(), lower.diagonal().tolist(), regression.tolist(), strict=True
+        ):
+            part = GaussianConstraint(target, value, sigma)
+            vars(part)["explained"] = tuple((k, other) for k, other in zip(row, parts, strict=False) if k)
+            parts.append(part)
+        self.parts = tuple(parts)

@@ -64,10 +64,10 @@ class FitResult(Result):
     evaluations: int
     model: Model = field(repr=False)
     data: Dataset = field(repr=False)
-    _likelihood: Likelihood = field(repr=False)
-    _task: Task = field(repr=False)
+    likelihood: Likelihood = field(repr=False)
+    task: Task = field(repr=False)
     _covariance: Covariance = field(repr=False)
-    _minimizer: Minimizer = field(repr=False)
+    minimizer: Minimizer = field(repr=False)
 
     @property
     def named_values(self) -> Mapping[str, float]:
@@ -77,7 +77,7 @@ class FitResult(Result):
     @cached_property
     def covariance(self) -> Array:
         """The covariance matrix of the parameters in `free`; zero for those at a bound or undetermined."""
-        positions = [self._likelihood.positions[name] for name in self.free]
+        positions = [self.likelihood.positions[name] for name in self.free]
         return read_only(self._covariance.matrix[np.ix_(positions, positions)])
 
     @cached_property
@@ -92,11 +92,11 @@ class FitResult(Result):
             raise ModelError(unknown("free parameter", name, self.free))
         if not self.converged:
             raise FitError("the fit did not converge, so it has no intervals")
-        likelihood, position, task = self._likelihood, self._likelihood.positions[name], self._task
+        likelihood, position, task = self.likelihood, self.likelihood.positions[name], self.task
         with np.errstate(all="ignore"):
             value = likelihood.value(task.start, task.datasets)
         inflation = error_inflation(likelihood, task, position, likelihood.score_variance(task.start[0]))
-        profile = Profile(likelihood, task, task.start, value, position, name, self._minimizer, inflation)
+        profile = Profile(likelihood, task, task.start, value, position, name, self.minimizer, inflation)
         ends = profile.likelihood_interval(-ndtri((1 - confidence_level(cl)) / 2))
         flags = interval_flags(ends, (task.lower[0, position], task.upper[0, position]))
         if profile.revisions:
@@ -104,7 +104,9 @@ class FitResult(Result):
         return Interval(name, float(profile.estimates[0]), *ends, cl, "profile likelihood", flags)
 
     def table(self) -> Table:
-        notes = dict.fromkeys(self.values, "fixed") | dict.fromkeys(self.free, "")
+        notes = {name: "fixed" if error == 0 else "" for name, error in self.errors.items()} | dict.fromkeys(
+            self.free, ""
+        )
         notes |= dict.fromkeys(self.at_bound, "at bound") | dict.fromkeys(self.undetermined, "undetermined")
         names = sorted(self.values, key=lambda name: name != self.model.poi)
         rows = [(name, *with_error(self.values[name], self.errors[name]), notes[name]) for name in names]
@@ -125,12 +127,15 @@ def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, min
     structure, converged = likelihood.structure, bool(found.converged[0])
     score_variance = likelihood.score_variance(found.x[0])
     covariance = Covariance(likelihood, task, found, likelihood.unconstrained, score_variance)
-    errors = np.where(covariance.at_bound | covariance.undetermined, np.nan, np.sqrt(covariance.variances))
+    errors = np.where(covariance.included | (task.lower[0] == task.upper[0]), np.sqrt(covariance.variances), np.nan)
 
     at_bound, undetermined = likelihood.names(covariance.at_bound), likelihood.names(covariance.undetermined)
     flags = {
         "the fit did not converge; try other starting values, or check that a maximum exists": not converged,
         "the Hessian is not positive definite, so there are no errors": not covariance.ok,
+        "errors hold for the chosen function alone; `interval` includes the choice": (task.lower < task.upper)[
+            0, likelihood.discrete
+        ].any(),
     }
     remarks = fit_flags(at_bound, undetermined, bool(found.at_wall[0]), likelihood.excluded)
     return FitResult(
@@ -140,7 +145,7 @@ def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, min
         valid=converged and covariance.ok and not undetermined,
         converged=converged,
         flags=tuple(text for text, applies in flags.items() if applies) + remarks,
-        free=likelihood.names(task.lower[0] < task.upper[0]),
+        free=likelihood.names(covariance.free),
         at_bound=at_bound,
         undetermined=undetermined,
         excluded=FrozenMap(likelihood.excluded),
@@ -148,8 +153,8 @@ def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, min
         evaluations=int(found.evaluations[0]),
         model=model,
         data=data,
-        _likelihood=likelihood,
-        _task=task.starting(found.x),
+        likelihood=likelihood,
+        task=task.starting(found.x),
         _covariance=covariance,
-        _minimizer=minimizer,
+        minimizer=minimizer,
     )

@@ -9,6 +9,7 @@ from hepfit.core.checks import finite_array
 from hepfit.core.data import Dataset, Events, Histogram, is_histogram
 from hepfit.core.errors import DataError, located, quoted, unknown
 from hepfit.model.channel import Channel, same_edges
+from hepfit.model.region import Region
 
 
 def match_data(channels: Sequence[Channel], data: Any) -> tuple[Dataset, dict[str, float]]:
@@ -23,9 +24,23 @@ def match_data(channels: Sequence[Channel], data: Any) -> tuple[Dataset, dict[st
             entry = entries[channel.name]
             binned = channel.bins is not None or is_histogram(entry)
             matched[channel.name], outside = (_histogram if binned else _events)(channel, entry)
+            if channel.least_squares and not binned:
+                raise DataError("least squares needs a histogram, not events")
+            if channel.region is not None:
+                matched[channel.name] = _within(channel, channel.region, matched[channel.name])
         if outside:
             excluded[channel.name] = outside
     return Dataset(matched, auxiliary=data.auxiliary if isinstance(data, Dataset) else None), excluded
+
+
+def _within(channel: Channel, region: Region, data: Events | Histogram) -> Events | Histogram:
+    """The data without what is blinded, which is not even counted: that would unblind it."""
+    if isinstance(data, Events):
+        return data.select(region.contains([data[observable.name] for observable in channel.observables]))
+    inside = region.bin_mask(data.edges)
+    return Histogram(
+        data.counts * inside, *data.edges, variances=None if data.variances is None else data.variances * inside
+    )
 
 
 def _by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
@@ -111,7 +126,7 @@ def _histogram(channel: Channel, entry: Any) -> tuple[Histogram, float]:
         raise DataError(f"the data have {len(histogram)} bins, but the channel has {expected}")
     if channel.bins and channel.edges and histogram.edges and not same_edges(channel.edges, histogram.edges):
         raise DataError("the data have other bin edges than the samples")
-    if histogram.counts.min() < 0:
+    if not channel.least_squares and histogram.counts.min() < 0:
         finite_array(histogram.counts, "observed count", negative=False)
     if channel.edges and not histogram.edges:
         shape = [len(axis) - 1 for axis in channel.edges]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Real
 from typing import Any, NoReturn
 
@@ -19,7 +19,7 @@ from hepfit.core.typing import Array, Seed
 from hepfit.core.variables import Parameter
 from hepfit.engine.minimize import Minimizer
 from hepfit.model.channel import Channel
-from hepfit.model.constraints import Constraint
+from hepfit.model.constraints import Constraint, CorrelatedConstraint
 from hepfit.model.declarations import Declarations
 from hepfit.model.fit import FitResult, run_fit
 from hepfit.model.inputs import match_data
@@ -68,13 +68,13 @@ class Model:
         self,
         channels: Any,
         *,
-        constraints: Iterable[Constraint] = (),
+        constraints: Iterable[Constraint | CorrelatedConstraint] = (),
         parameters: Iterable[Parameter] = (),
         poi: str | Parameter | None = None,
     ) -> None:
         listed = _channels(channels)
         require_unique((channel.name for channel in listed), "channel")
-        declared = Declarations(listed, _listed(constraints, Constraint), _listed(parameters, Parameter))
+        declared = Declarations(listed, _constraints(constraints), _listed(parameters, Parameter))
         groups = FrozenMap({name: tuple(members) for name, members in declared.groups.items()})
         vars(self).update(channels=FrozenMap({channel.name: channel for channel in listed}), groups=groups)
         self._adopt(declared, poi)
@@ -92,11 +92,11 @@ class Model:
     def replace(
         self,
         *parameters: Parameter,
-        constraints: Iterable[Constraint] = (),
+        constraints: Iterable[Constraint | CorrelatedConstraint] = (),
         poi: str | Parameter | None = None,
     ) -> Model:
         """A copy with other settings for some parameters, with more or other constraints, or with another `poi`."""
-        declared, model, added = copy.copy(self._declared), copy.copy(self), _listed(constraints, Constraint)
+        declared, model, added = copy.copy(self._declared), copy.copy(self), _constraints(constraints)
         require_unique((constraint.name for constraint in added), "constraint")
         require_unique((parameter.name for parameter in parameters), "parameter")
         for variable in (*parameters, *variables_in([constraint.target for constraint in added])):
@@ -118,20 +118,44 @@ class Model:
             *(self.parameters[name].replace(fixed=False) for name in self._named(dict.fromkeys(names, 0)))
         )
 
+    def restrict(self, ranges: Any, *, channels: Collection[str] | None = None) -> Model:
+        """A copy that fits only the data within `ranges`; yields still refer to the observables' whole range.
+
+        `ranges` is a pair (low, high) or a list of them, with a dictionary of pairs by observable name in
+        place of each pair if there are several observables. `None` lifts the restriction.
+        """
+        return self._changing(channels, lambda channel: channel.restricted(ranges))
+
+    def blind(self, ranges: Any, *, channels: Collection[str] | None = None) -> Model:
+        """A copy that fits only the data outside `ranges`: the sidebands. See `restrict`."""
+        return self._changing(channels, lambda channel: channel.restricted(ranges, outside=True))
+
+    def least_squares(self, *, channels: Collection[str] | None = None) -> Model:
+        """A copy whose bins are Gaussian, with the data's variances (or counts) as fixed variances."""
+        return self._changing(channels, lambda channel: channel.changed(least_squares=True))
+
+    def _changing(self, names: Collection[str] | None, change: Callable[[Channel], Channel]) -> Model:
+        chosen = self.channels if names is None else [names] if isinstance(names, str) else names
+        model = self.replace()
+        vars(model)["channels"] = FrozenMap({**self.channels, **{name: change(self._channel(name)) for name in chosen}})
+        return model
+
+    def _channel(self, name: str) -> Channel:
+        if name not in self.channels:
+            raise ModelError(unknown("channel", name, self.channels))
+        return self.channels[name]
+
     def select(self, *channels: str) -> Model:
         """The model of some channels alone, with the constraints that bear on their parameters."""
-        for name in channels:
-            if name not in self.channels:
-                raise ModelError(unknown("channel", name, self.channels))
-        part = Model([self.channels[name] for name in channels])
+        part = Model([self._channel(name) for name in channels])
         # A StatError that spans channels numbers its bins anew in the part, so settings follow the bins.
         own = {name: name for name in part.parameters}
         for key, names in part._declared.per_bin.items():
             own |= dict(zip(names, self._declared.per_bin[key], strict=True))
         needed, kept, pending = set(own.values()), list[Constraint](), list(self.constraints.values())
-        while linked := [c for c in pending if any(v.name in needed for v in variables_in([c.target]))]:
+        while linked := [c for c in pending if any(v.name in needed for v in variables_in([c.mean]))]:
             kept, pending = kept + linked, [c for c in pending if c not in linked]
-            needed |= {v.name for v in variables_in([c.target for c in linked])}
+            needed |= {v.name for v in variables_in([c.mean for c in linked])}
         if any(name != original for name, original in own.items()):
             raise ModelError("a StatError is shared with a channel that is left out; give each channel its own name")
         settings = [self.parameters[name] for name in self.parameters if name in needed]
@@ -303,6 +327,13 @@ def _channels(source: Any) -> list[Channel]:
             "a Model needs a PDF, an expected count, a dictionary of those by channel name, or a list of Channels"
         )
     return channels
+
+
+def _constraints(items: Any) -> list[Constraint]:
+    listed = [items] if isinstance(items, Constraint | CorrelatedConstraint) else items
+    return _listed(
+        [c for item in listed for c in (item.parts if isinstance(item, CorrelatedConstraint) else [item])], Constraint
+    )
 
 
 def _listed(items: Any, kind: type) -> list[Any]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hepfit.core.expression import Constant, Expression, as_expression, variables_in
+from hepfit.core.expression import Constant, Expression, as_expression, total, variables_in
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
 from hepfit.model.channel import Channel, Sample
@@ -48,6 +48,20 @@ class ChannelPlan:
     edges: tuple[Array, ...]
     rows: list[TemplateRow] = field(default_factory=list)
     components: list[Component] = field(default_factory=list)
+
+    @property
+    def share(self) -> Expression:
+        """What scales the components of a channel without a yield, so that they fill its region."""
+        region = self.channel.region
+        return as_expression(1.0) if self.channel.extended or region is None else 1 / self.in_region
+
+    @property
+    def in_region(self) -> Expression:
+        """The sum of the components over the channel's region."""
+        region, observables = self.channel.region, self.channel.observables
+        return total(
+            c.weight if region is None else region.content(c.weight, c.shape, observables) for c in self.components
+        )
 
     @property
     def box(self) -> Box:

@@ -12,7 +12,6 @@ import numpy as np
 from hepfit.core.typing import Array
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
-from hepfit.model.poisson import poisson_terms
 
 _GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, -0.1, 0.1, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
 _NEAR_FOLD = 0.05
@@ -39,9 +38,13 @@ class SecondMinima:
             self._factors[group.selector] *= group.factors(alpha, 1)[:, :, 0]
         self._evens = [group.even(_GRID)[0] for group in templates.shift_groups]
 
-    def starts(self, x: Array, counts: Array, measured: Array, free: Array) -> tuple[Array, Array]:
+    def starts(
+        self, x: Array, counts: Array, variances: Array | None, measured: Array, free: Array
+    ) -> tuple[Array, Array]:
         """The rows of the minima `x` that are worth another fit, and the point to start each from."""
-        change, alpha = self._tangent_change(x, counts, measured), x[:, self._systematics, None]
+        if not len(self._precision):
+            return np.zeros(0, dtype=int), x[:0]
+        change, alpha = self._tangent_change(x, counts, variances, measured), x[:, self._systematics, None]
         elsewhere = (alpha * _GRID <= _NEAR_FOLD * abs(_GRID)) | (abs(_GRID - alpha) > 1)
         promising = (change < 0) & elsewhere & free[:, self._systematics, None]
         if not promising.any():
@@ -54,12 +57,14 @@ class SecondMinima:
         starts[np.arange(len(rows)), self._first + parameters] = chosen
         return rows, starts
 
-    def _tangent_change(self, x: Array, counts: Array, measured: Array) -> Array:
+    def _tangent_change(self, x: Array, counts: Array, variances: Array | None, measured: Array) -> Array:
         """The change of the tangent plus the constraint, as (rows, systematics, grid)."""
         templates, rows = self._binned.templates, len(x)
         prediction = self._binned.predict(x, counts)
         y = prediction.yields
-        shapes, shifts = templates.contract(y, poisson_terms(prediction.expected, counts, None, 0.0).slope)
+        shapes, shifts = templates.contract(
+            y, self._binned.law.terms(prediction.expected, counts, variances, None, 0.0).slope
+        )
         terms = np.zeros((len(self._factors), rows, 1 + 2 * len(shifts), shapes.shape[1]))
         terms[:, :, 0] = shapes * y.norm
         for index, (group, sums) in enumerate(zip(templates.shift_groups, shifts, strict=True)):

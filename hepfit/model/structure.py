@@ -12,6 +12,7 @@ from hepfit.engine.expansion import Scope
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.channel import Channel
+from hepfit.model.choices import ChoiceTerm
 from hepfit.model.declarations import Declarations
 from hepfit.model.interpolation import KINKED_CODES
 from hepfit.model.layout import Layout
@@ -49,6 +50,7 @@ class Structure:
         self.binned = BinnedTerm(binned, layout, scope) if binned else None
         self.unbinned = [UnbinnedTerm(plan, scope) for plan in self.plans if not plan.bins]
         self.auxiliary = AuxiliaryTerm(list(declared.constraints.values()), scope, len(layout.names))
+        self.choices = ChoiceTerm(parameters, scope, len(layout.names))
         self.second_minima = SecondMinima(self.binned, self.auxiliary) if self.binned else None
 
         self.names = tuple(parameters)

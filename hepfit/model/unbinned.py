@@ -8,7 +8,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import total
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import square
@@ -17,7 +16,7 @@ from hepfit.model.events import CHUNK, EventBatch
 from hepfit.model.plan import ChannelPlan
 from hepfit.model.walls import DensityWall
 from hepfit.pdfs.base import Sum
-from hepfit.pdfs.sampling import quadrature_points, resolve
+from hepfit.pdfs.sampling import quadrature_points, resolve, sample_by_rejection
 
 _ONES = np.ones(CHUNK)
 _FEW = 10
@@ -30,9 +29,13 @@ class UnbinnedTerm:
         self.channel = plan.channel
         self.pdf = Sum([component.shape * component.weight for component in plan.components], name=plan.channel.name)
         self._names = [observable.name for observable in self.channel.observables]
-        self._intensity = self.pdf.intensity({})
+        self._intensity = self.pdf.intensity({}) * plan.share
+        region = self.channel.region
+        self._observable = (
+            self._intensity if region is None else self._intensity * region.indicator(self.channel.observables)
+        )
         self._log_density = PointwiseExpansion(self._intensity, scope, self._names, logarithmic=True)
-        self._yield = total(self.pdf.weights)
+        self._yield = plan.in_region
         self._weights = ScalarExpansion([self._yield, *self.pdf.weights], scope)
         self._shapes_non_negative = all(component.shape.non_negative for component in plan.components)
         self._wall = DensityWall(self._intensity, self.channel.observables, scope)
@@ -98,7 +101,7 @@ class UnbinnedTerm:
     def asimov(self, values: Mapping[str, float], observed: float) -> EventBatch:
         """Weighted events at quadrature nodes, over which a sum is the expectation of that over random events."""
         self.pdf.check(values)
-        points, weights = quadrature_points(self._intensity, self.channel.observables, values)
+        points, weights = quadrature_points(self._observable, self.channel.observables, values)
         weights = weights if self.channel.extended else weights * observed
         return EventBatch([points[name][None] for name in self._names], weights[None], np.array([len(weights)]))
 
@@ -107,7 +110,12 @@ class UnbinnedTerm:
         self.pdf.check(values)
         events = self.expected_events(values, observed)
         sizes = rng.poisson(events, count) if self.channel.extended else np.full(count, round(events))
-        drawn = self.pdf.draw(int(sizes.sum()), values, rng) if sizes.any() else dict.fromkeys(self._names, np.empty(0))
+        if not sizes.any():
+            drawn = dict.fromkeys(self._names, np.empty(0))
+        elif self.channel.region is None:
+            drawn = self.pdf.draw(int(sizes.sum()), values, rng)
+        else:
+            drawn = sample_by_rejection(self._observable, self.channel.observables, int(sizes.sum()), values, rng)
         return EventBatch.ragged([drawn[name] for name in self._names], None, sizes)
 
     def check(self, values: Mapping[str, float], events: EventBatch) -> None:
