@@ -1,7 +1,6 @@
 """The exceptions and the warning that hepfit raises."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from difflib import get_close_matches
 
 _NAMES_SHOWN = 8
@@ -31,15 +30,18 @@ class HepfitWarning(UserWarning):
     """Base of every warning that hepfit issues."""
 
 
-@contextmanager
-def located(where: str) -> Iterator[None]:
-    """Prefix any hepfit error raised inside with the place it concerns."""
-    try:
-        yield
-    except HepfitError as error:
-        if where:
-            error.args = (f"{where}: {error}",)
-        raise
+class located:
+    """A context that prefixes any hepfit error raised inside with the place it concerns."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._where and isinstance(error, HepfitError):
+            error.args = (f"{self._where}: {error}",)
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> str:

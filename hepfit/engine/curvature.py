@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtri
 
 from hepfit.core.typing import Array, Selector
 from hepfit.engine.indexing import diagonal
@@ -66,10 +66,10 @@ class Factor:
         rows, self._size, _ = curvature.shared.shape
         self._has_locals = curvature.local is not None
         if curvature.cross is None or curvature.local is None:
-            reduced, self.ok = curvature.shared.copy(), np.ones(rows, dtype=bool)
+            reduced, self.ok = curvature.shared.copy(), ~np.zeros(rows, dtype=bool)
         else:
             reduced = curvature.shared - self._eliminate(curvature.cross, curvature.local, ridge[:, self._size :])
-            self.ok = self._pivots.reshape(rows, -1).min(axis=1) > 0
+            self.ok = np.minimum.reduce(self._pivots.reshape(rows, -1), axis=1) > 0
         diagonal(reduced)[:] += ridge[:, : self._size]
         self._swept: Array | None = None
         if self._size <= 1 or (self._size <= _LARGEST_SWEPT and rows > 2 * self._size):
@@ -77,7 +77,7 @@ class Factor:
             return
         self._cholesky = []
         for row, matrix in enumerate(reduced):
-            triangle, info = dpotrf(matrix.T, lower=1, clean=0, overwrite_a=1)
+            triangle, info = dpotrf(matrix.T, lower=1, overwrite_a=1)
             self._cholesky.append(triangle)
             if info or not triangle[-1, -1] > 0:
                 self.ok[row] = False
@@ -144,6 +144,8 @@ class Factor:
     def _local_inverse(self) -> tuple[Array, Array]:
         """How local parameters follow the shared ones, and the inverse of each bin's own block."""
         _, slots, bins = self._pivots.shape
+        if slots == 1:
+            return self._response[0], 1 / self._pivots
         response = self._response[0].T.reshape(1, self._size, slots, bins).copy()
         self._substitute_back(response)
         triangle = np.repeat(np.eye(slots)[None, :, :, None], bins, axis=3)
@@ -175,5 +177,5 @@ class Factor:
     def _shared_inverse(self) -> Array:
         if self._swept is not None:
             return self._swept[0]  # type: ignore[no-any-return]
-        lower = dpotri(self._cholesky[0], lower=1)[0]
-        return np.where(np.tri(self._size, dtype=bool), lower, lower.T)
+        root = dtrtri(self._cholesky[0], lower=1)[0]
+        return root.T @ root

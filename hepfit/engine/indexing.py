@@ -30,3 +30,13 @@ def diagonal(matrices: Array) -> Array:
 def rows_of(array: Array, rows: Array) -> Array:
     """The given rows, or the only row there is, which then broadcasts."""
     return array if len(array) == 1 else array.take(rows, axis=0)
+
+
+def some(mask: Array) -> bool:
+    """`mask.any()`, in a third of the time for the small arrays of a single fit."""
+    return bool(np.count_nonzero(mask))
+
+
+def every(mask: Array) -> bool:
+    """`mask.all()`, likewise."""
+    return np.count_nonzero(mask) == mask.size

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hepfit.core.typing import Array
+from hepfit.engine.indexing import some
 from hepfit.engine.newton import descend
 from hepfit.engine.objective import SOFT, Minimum, Objective, Task
 from hepfit.engine.step import LEAST_DAMPING, newton_step
@@ -19,7 +20,7 @@ _MOST_FLIPS = 20
 def local_minimum(objective: Objective, task: Task, warm: bool | Array = False) -> Minimum:
     """The minimum that lies downhill from each start, on the allowed side of every wall."""
     found = _across_kinks(objective, task, warm, SOFT)
-    if found.at_wall.any():
+    if some(found.at_wall):
         _onto_walls(objective, task, found)
     return found
 

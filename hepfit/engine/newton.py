@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from hepfit.core.typing import Array, Selector
+from hepfit.engine.indexing import every, some
 from hepfit.engine.objective import SOFT, Minimum, Objective, Point, Task
 from hepfit.engine.step import LEAST_DAMPING, escape_saddle, newton_step
 
@@ -72,9 +73,9 @@ class _Descent:
     def advance(self, rows: Any, trial: Array, point: Point, iteration: int) -> None:
         self.result.evaluations[rows] = iteration + 1
         gain, slope = self.value[rows] - point.value, self.slope[rows]
-        accepted = gain >= -1e-4 * slope - (1e-10 + 1e-14 * abs(point.value))
-        accepted &= np.isfinite(point.value)
-        if not accepted.all():
+        # Up to rounding; and written so that a value which is infinite or NaN fails.
+        accepted = (gain + 1e-14 * abs(point.value) + 1e-4 * slope >= -1e-10) & (point.value > -np.inf)
+        if not every(accepted):
             self._troubled, rows = True, np.arange(len(self.x))[rows]
             self._reject(rows[~accepted], trial[~accepted], point.take(~accepted), gain[~accepted])
             if not accepted.any():
@@ -91,16 +92,18 @@ class _Descent:
         """
         hopeful = np.isfinite(gain) & (self.corrections[rows] < _MOST_CORRECTIONS) & ~self.exact[rows]
         if hopeful.any():
-            some, x = rows[hopeful], trial[hopeful]
-            below, above = self.task.lower[some] - x, self.task.upper[some] - x
-            step = newton_step(point.curvature.take(hopeful), point.gradient[hopeful], below, above, self.damping[some])
-            hopeful[hopeful] = promising = (-0.5 * step.slope > -gain[hopeful]) & (
-                -0.25 * step.slope < -gain[hopeful] - self.slope[some]
+            picked, x = rows[hopeful], trial[hopeful]
+            below, above = self.task.lower[picked] - x, self.task.upper[picked] - x
+            step = newton_step(
+                point.curvature.take(hopeful), point.gradient[hopeful], below, above, self.damping[picked]
             )
-            some, correction = some[promising], step.move[promising]
-            self.move[some] += correction
-            self.detour[some] += correction
-            self.corrections[some] += 1
+            hopeful[hopeful] = promising = (-0.5 * step.slope > -gain[hopeful]) & (
+                -0.25 * step.slope < -gain[hopeful] - self.slope[picked]
+            )
+            picked, correction = picked[promising], step.move[promising]
+            self.move[picked] += correction
+            self.detour[picked] += correction
+            self.corrections[picked] += 1
         rows, gain = rows[~hopeful], gain[~hopeful]
         slope, straight = self.slope[rows], np.isfinite(gain) & (self.corrections[rows] == 0)
         shrink = np.clip(np.where(straight & (slope < 0), 0.5 * slope / (slope + gain), 0.3), 0.1, 0.5)
@@ -117,11 +120,11 @@ class _Descent:
     def _adapt(self, rows: Any, gradient: Array, efficiency: Array) -> Array:
         """Widen or narrow the trust region. `efficiency` is the last gain over its linear estimate."""
         length, damping = self.length[rows], self.damping[rows]
+        if not (self._troubled or some(efficiency > 0.85) or some(damping > LEAST_DAMPING)):
+            return gradient
+        self._troubled = True
         # One half is a perfect parabola. Nearly one means far less curvature than the matrix claimed.
         timid = (efficiency > 0.85) & (length == 1) & (self.slope[rows] < -1e-3)
-        self._troubled = self._troubled or bool(timid.any() or damping.max() > LEAST_DAMPING)
-        if not self._troubled:
-            return gradient
         eased = np.where(damping < 1e-9, LEAST_DAMPING, damping / np.where(length < 1, 1, 30))
         self.damping[rows] = np.where(length < 0.1, np.maximum(10 * damping, 1e-4), eased)
         reach = _GROWTH * self.reach[rows] * length
@@ -133,30 +136,30 @@ class _Descent:
         below, above = self.task.lower[rows] - x, self.task.upper[rows] - x
         step = newton_step(point.curvature, gradient, below, above, self.damping[rows])
         self.x[rows], self.value[rows], self.result.gradient[rows] = x, point.value, point.gradient
-        self.result.at_wall[rows] = False if point.violation is None else point.violation > 0
+        self.result.at_wall[rows] = point.violation is not None and point.violation > 0
         self.move[rows], self.damping[rows] = step.move, step.damping
         self.slope[rows] = slope = step.slope / self.reach[rows]
         distance = -0.5 * slope / self.reach[rows]
         stationary = ~(distance > self.tolerance) & self.exact[rows]
-        if stationary.any():
+        if some(stationary):
             self._settle(np.arange(len(self.x))[rows][stationary], point, stationary, below, above)
         self.exact[rows] = ~(distance > self.near[rows] * (1 + iteration**2))
 
     def _settle(self, rows: Array, point: Point, chosen: Array, below: Array, above: Array) -> None:
         """Finish the stationary rows that are minima, and push the others off their saddle."""
         damped = self.damping[rows] > _UNDAMPED
-        if damped.any():
-            source, some = np.flatnonzero(chosen)[damped], rows[damped]
+        if some(damped):
+            source, picked = np.flatnonzero(chosen)[damped], rows[damped]
             problem = (point.curvature.take(source), point.gradient[source], below[source], above[source])
-            step = newton_step(*problem, np.full(len(some), LEAST_DAMPING))
-            self.move[some], self.slope[some], self.damping[some] = step.move, step.slope, step.damping
-            self.reach[some] = 1
+            step = newton_step(*problem, np.full(len(picked), LEAST_DAMPING))
+            self.move[picked], self.slope[picked], self.damping[picked] = step.move, step.slope, step.damping
+            self.reach[picked] = 1
             flat = ~(step.slope < -2 * self.tolerance)
             saddle = flat & (step.damping > 1e-3)
             if saddle.any():
-                self.move[some[saddle]] = escape_saddle(*problem, step.damping)[saddle]
-                self.slope[some[saddle]] = -1e-5
-            rows = np.concatenate([rows[~damped], some[flat & (step.damping <= _UNDAMPED) | np.isnan(step.slope)]])
+                self.move[picked[saddle]] = escape_saddle(*problem, step.damping)[saddle]
+                self.slope[picked[saddle]] = -1e-5
+            rows = np.concatenate([rows[~damped], picked[flat & (step.damping <= _UNDAMPED) | np.isnan(step.slope)]])
         self.running[rows] = False
         rows = rows[np.isfinite(self.slope[rows])]
         self.result.converged[rows] = True

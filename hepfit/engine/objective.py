@@ -79,12 +79,11 @@ class Task:
     datasets: Array
 
     @classmethod
-    def of(cls, start: Array, lower: Array, upper: Array, datasets: Array | int = 0) -> Task:
-        """A task from vectors and batches that broadcast against each other."""
-        sets = np.array(datasets, ndmin=1)
-        stack = np.empty((3, *np.broadcast_shapes(start.shape, lower.shape, upper.shape, (len(sets), 1))))
+    def of(cls, start: Array, lower: Array, upper: Array, datasets: Array) -> Task:
+        """One fit for each entry of `datasets`. The other arguments are vectors, or have a row for each fit."""
+        stack = np.empty((3, len(datasets), start.shape[-1]))
         stack[0], stack[1], stack[2] = np.minimum(np.maximum(start, lower), upper), lower, upper
-        return cls(stack[0], stack[1], stack[2], sets.repeat(stack.shape[1] // len(sets)))
+        return cls(stack[0], stack[1], stack[2], datasets)
 
     def __len__(self) -> int:
         return len(self.start)

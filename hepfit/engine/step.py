@@ -6,6 +6,7 @@ import numpy as np
 
 from hepfit.core.typing import Array
 from hepfit.engine.curvature import RIGID, Curvature, Factor
+from hepfit.engine.indexing import every, some
 
 # Always applied, so that a direction which the function does not depend on is harmless.
 LEAST_DAMPING = 1e-13
@@ -31,7 +32,7 @@ def newton_step(curvature: Curvature, gradient: Array, below: Array, above: Arra
     ridge = np.where(held, RIGID, damping[:, None] * metric)
     factor = Factor(curvature, ridge)
     move = factor.solve(-gradient[:, None])[:, 0]
-    if not factor.ok.all():
+    if not every(factor.ok):
         damping, rows = damping.copy(), np.flatnonzero(~factor.ok)
         while len(rows):
             damping[rows] = np.maximum(10 * damping[rows], np.minimum(1000 * damping[rows], _FIRST_REAL_DAMPING))
@@ -41,10 +42,10 @@ def newton_step(curvature: Curvature, gradient: Array, below: Array, above: Arra
             rows = rows[~factor.ok & (damping[rows] < _MOST_DAMPING)]
     move[held] = 0
     crossing = (move < below) | (move > above)
-    if crossing.any():
+    if some(crossing):
         rows = np.flatnonzero(crossing.any(axis=1))
-        some = curvature if len(rows) == len(move) else curvature.take(rows)
-        move[rows] = _pinned_step(some, gradient[rows], move[rows], below[rows], above[rows], ridge[rows])
+        theirs = curvature if len(rows) == len(move) else curvature.take(rows)
+        move[rows] = _pinned_step(theirs, gradient[rows], move[rows], below[rows], above[rows], ridge[rows])
     return Step(move, np.vecdot(gradient, move), damping)
 
 
@@ -65,7 +66,7 @@ def _metric(curvature: Curvature, gradient: Array, below: Array, above: Array) -
     """The scale of each parameter, and whether it is pressed against a bound or has no effect."""
     metric = abs(curvature.diagonal())
     held = np.where(gradient > 0, below, above) == 0
-    if not metric.all():
+    if not every(metric):
         metric = np.where(metric == 0, gradient * gradient, metric)
         held |= metric == 0
     return metric, held
@@ -73,18 +74,24 @@ def _metric(curvature: Curvature, gradient: Array, below: Array, above: Array) -
 
 def _pinned_step(curvature: Curvature, gradient: Array, move: Array, below: Array, above: Array, ridge: Array) -> Array:
     """Put the parameters that would cross a bound on it, and solve again for the others."""
-    room = np.where(move < below, below / move, np.where(move > above, above / move, 1.0))
-    # The excess makes sure that rounding leaves a parameter on its bound and not just short of it.
-    truncated = move * room.min(axis=1, keepdims=True) * (1 + 1e-12)
+    unbounded = move
     pinned, target = ridge == RIGID, np.zeros_like(move)
+    newly = np.zeros(len(move), dtype=int)
     for _ in range(8):
         crossing = ((move < below) | (move > above)) & ~pinned
-        if not crossing.any():
+        if not some(crossing):
             break
         target = np.where(crossing, np.clip(move, below, above), target)
         pinned |= crossing
+        newly += crossing.sum(axis=1)
         factor = Factor(curvature, np.where(pinned, RIGID, ridge))
         move = np.where(pinned, target, factor.solve((RIGID * target - gradient)[:, None])[:, 0])
+    if every(newly == 1):
+        # One bound alone is met, and the others have made the best of that: stopping short cannot beat it.
+        return move * np.where(pinned, 1 + 1e-12, 1)
+    room = np.where(unbounded < below, below / unbounded, np.where(unbounded > above, above / unbounded, 1.0))
+    # The excess makes sure that rounding leaves a parameter on its bound and not just short of it.
+    truncated = unbounded * room.min(axis=1, keepdims=True) * (1 + 1e-12)
     candidates = np.stack([np.clip(move, below, above) * np.where(pinned, 1 + 1e-12, 1), truncated], axis=1)
     slope = np.vecdot(candidates, gradient[:, None])
     change = slope + 0.5 * np.vecdot(candidates, curvature.times(candidates))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -27,13 +28,17 @@ class _Group:
     selector: Selector
     expansion: ScalarExpansion | None
 
+    @cached_property
+    def precision(self) -> Array:
+        return self.scale**-2
+
     def means(self, x: Array) -> Array:
         return x[:, self.selector] if self.expansion is None else self.expansion.values(self.expansion.table(x, 0))
 
     def terms(self, means: Array, measured: Array, exact: Array | None, stiffness: float) -> PoissonTerms:
         """The value, and derivatives by the means."""
         if self.normal:
-            weight, residual = self.scale**-2, means - measured[:, self.columns]
+            weight, residual = self.precision, means - measured[:, self.columns]
             slope = residual * weight
             return PoissonTerms(0.5 * np.vecdot(residual, slope), slope, weight, None)
         terms = poisson_terms(means * self.scale, measured[:, self.columns], exact, stiffness)

@@ -146,6 +146,11 @@ class Channel:
             pdfs = [sample.pdf for sample in samples if sample.pdf is not None]
             observables = tuple(by_name(o for pdf in pdfs for o in pdf.observables).values())
             for pdf in pdfs:
+                if conditions := getattr(pdf, "conditions", ()):
+                    raise ModelError(
+                        f"{pdf.name} depends on {quoted(o.name for o in conditions)} without saying how that is "
+                        "distributed; multiply each component by a PDF of it, such as a Template or a KDE"
+                    )
                 if len(pdf.observables) != len(observables):
                     raise ModelError(f"{pdf.name} must have all the observables {quoted(o.name for o in observables)}")
                 if pdf.events is None and len(samples) > 1:

@@ -16,7 +16,7 @@ def match_data(channels: Sequence[Channel], data: Any) -> tuple[Dataset, dict[st
     """`Events` or a `Histogram` for each channel, and the number of events that lay outside its range."""
     if data is None:
         raise DataError("no data were given")
-    entries = _by_channel(channels, data)
+    entries = by_channel(channels, data)
     matched: dict[str, Events | Histogram] = {}
     excluded = {}
     for channel in channels:
@@ -43,7 +43,8 @@ def _within(channel: Channel, region: Region, data: Events | Histogram) -> Event
     )
 
 
-def _by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
+def by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
+    """The entry of `data` for each channel."""
     names = [channel.name for channel in channels]
     if len(channels) == 1 and not (isinstance(data, Mapping) and names[0] in data):
         # One channel needs no name; a plain mapping is then the columns of its events.
@@ -58,7 +59,8 @@ def _by_channel(channels: Sequence[Channel], data: Any) -> Mapping[str, Any]:
     return data
 
 
-def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
+def given_events(channel: Channel, entry: Any) -> Events:
+    """All events of an entry, in the channel's observables."""
     names = [observable.name for observable in channel.observables]
     source = entry.columns if isinstance(entry, Events) else entry
     if isinstance(entry, Events) and list(source) == [""]:
@@ -87,11 +89,12 @@ def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
                 "pass hepfit.Events(values) or hepfit.Histogram(counts)"
             )
     if not isinstance(entry, Events):
-        events = Events(columns)
-    elif list(entry.columns) == names:
-        events = entry
-    else:
-        events = Events(columns, weights=entry.weights, variances=entry.variances)
+        return Events(columns)
+    return entry if list(entry.columns) == names else Events(columns, weights=entry.weights, variances=entry.variances)
+
+
+def _events(channel: Channel, entry: Any) -> tuple[Events, float]:
+    events = given_events(channel, entry)
     if not len(events) or all(
         o.low <= events[o.name].min() and events[o.name].max() <= o.high for o in channel.observables
     ):

@@ -20,6 +20,7 @@ FACTOR_RADII = {"1": 0.0, "4": 1.0}
 KINKED_CODES = ("0", "1")
 
 _TERMS = 7
+_FEW = 128
 # Maps the powers of alpha to those powers and their first and second derivatives.
 _DIFFERENTIATE = np.hstack([np.pad(polynomial.polyder(np.eye(_TERMS), m), ((0, m), (0, 0))) for m in range(3)])
 _AT_ENDS = (polynomial.polyvander([1.0, -1.0], _TERMS - 1) @ _DIFFERENTIATE).reshape(6, _TERMS)
@@ -29,9 +30,11 @@ _MATCH_ENDS = np.linalg.inv(_AT_ENDS[:, 1:])
 def powers(alpha: Array) -> Array:
     """1, alpha, ..., alpha**6 in a row for each entry of `alpha`."""
     result = np.empty((_TERMS, alpha.size))
-    result[0], result[1] = 1, alpha.ravel()
+    result[0], result[1:] = 1, alpha.ravel()
+    if alpha.size < _FEW:
+        return np.multiply.accumulate(result).T
     for power in range(2, _TERMS):
-        np.multiply(result[power - 1], result[1], out=result[power])
+        result[power] *= result[power - 1]
     return result.T
 
 
@@ -62,7 +65,7 @@ class Factors:
         count, rows = alpha.shape
         basis = powers(alpha) @ _DIFFERENTIATE[:, : orders * _TERMS]
         result = (basis.reshape(count, rows * orders, _TERMS) @ self._polynomial).reshape(count, rows, orders, -1)
-        parameter, row = np.nonzero(abs(alpha) >= self._radius)
+        parameter, row = (abs(alpha) >= self._radius).nonzero()
         if len(row):
             far = alpha[parameter, row]
             rate = self._rates[parameter, (far >= 0).astype(int)]
@@ -84,7 +87,7 @@ class EvenPart:
         """Its value, slope and curvature, along a new first axis."""
         result = (powers(alpha) @ self._inside).T.reshape(3, *alpha.shape)
         outside = abs(alpha) >= self._radius
-        if outside.any():
+        if np.count_nonzero(outside):
             far = alpha[outside]
             slope = np.copysign(self._slope, far)
             result[:, outside] = slope * far + self._offset, slope, 0 * far

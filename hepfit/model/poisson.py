@@ -38,9 +38,9 @@ def poisson_terms(expected: Array, counts: Array, exact: Array | None, stiffness
         if chosen < len(exact):
             fisher = 1 / (abs(expected) + _EMPTY_BIN_SOFTENING * (counts < NEGLIGIBLE_COUNT))
             weight = np.where(exact[:, None], weight, fisher) if chosen else fisher
-    if not (lowest := expected.min()) < 1e-100 and lowest == lowest:
-        return PoissonTerms(terms.sum(axis=1), slope, weight, None)
     beyond = expected < 1e-100
+    if not np.count_nonzero(beyond):
+        return PoissonTerms(np.add.reduce(terms, axis=1), slope, weight, None)
     depth = np.minimum(expected, 0)
     penalty = np.where(counts < NEGLIGIBLE_COUNT, depth + 0.5 * stiffness * depth * depth, np.inf)
     if exact is not None:
@@ -51,6 +51,8 @@ def poisson_terms(expected: Array, counts: Array, exact: Array | None, stiffness
 
 def saturated(counts: Array) -> float:
     """Minus the logarithm of the Poisson probability of `counts` where they are also the expectation."""
+    if not counts.size:
+        return 0.0
     large = np.maximum(counts, _STIRLING_FROM)
     stirling = 0.5 * np.log(2 * np.pi * large) + 1 / (12 * large)
     return float(

@@ -10,6 +10,7 @@ from __future__ import annotations
 import numpy as np
 
 from hepfit.core.typing import Array
+from hepfit.engine.indexing import some
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
 
@@ -45,10 +46,10 @@ class SecondMinima:
         if not len(self._precision):
             return np.zeros(0, dtype=int), x[:0]
         change, alpha = self._tangent_change(x, counts, variances, measured), x[:, self._systematics, None]
+        if not some(change < 0):
+            return np.zeros(0, dtype=int), x[:0]
         elsewhere = (alpha * _GRID <= _NEAR_FOLD * abs(_GRID)) | (abs(_GRID - alpha) > 1)
         promising = (change < 0) & elsewhere & free[:, self._systematics, None]
-        if not promising.any():
-            return np.zeros(0, dtype=int), x[:0]
         # On each side of zero, the promising point that most nearly mirrors the minimum in hand.
         distance = np.where(promising, abs(abs(_GRID) - abs(alpha)), np.inf).reshape(*alpha.shape[:2], 2, -1)
         rows, parameters, sides = np.nonzero(np.isfinite(distance).any(axis=3))

@@ -105,7 +105,7 @@ class TemplateBlock:
             None,
         )
         for values in factors:
-            product = values[:, :, 0].prod(axis=0)
+            product = np.multiply.reduce(values[:, :, 0])
             systematic = product if systematic is None else systematic * product
             norm = scale * systematic
 
@@ -129,7 +129,7 @@ class TemplateBlock:
                 )
             shapes = multipliers * shapes
         cells = shapes * norm.reshape(rows, 1, depth, tiles, 1)
-        sums = cells.sum(axis=2).reshape(rows, -1, tiles * size)
+        sums = np.add.reduce(cells, axis=2).reshape(rows, -1, tiles * size)
         return Yields(table, scale, systematic, norm, factors, evens, multipliers, shapes, cells, sums, inverse)
 
     def jacobian(self, y: Yields) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from hepfit.core.errors import ModelError
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
-from hepfit.engine.indexing import square
+from hepfit.engine.indexing import some, square
 from hepfit.engine.objective import Point
 from hepfit.model.events import CHUNK, EventBatch
 from hepfit.model.plan import ChannelPlan
@@ -132,7 +132,7 @@ class UnbinnedTerm:
             raise ModelError(f"the density is zero at {impossible.sum()} events, the first at {at}")
 
     def _may_be_negative(self, weights: Array) -> bool:
-        return not self._shapes_non_negative or bool(weights.min() < 0)
+        return not self._shapes_non_negative or some(weights < 0)
 
     def _wall_scale(self, events: EventBatch, datasets: Array) -> Array:
         """Turns the density into the number of events that it would give if it were the same everywhere."""
