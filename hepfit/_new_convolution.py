@@ -1,1 +1,4 @@
-__all__: list[str] = []
+from hepfit.pdfs.convolution import Convolution
+from hepfit.pdfs.morph import Morph
+
+__all__ = ["Convolution", "Morph"]
