@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from hepfit.core.expression import Expression, Variable, substitute, total, walk
+from hepfit.core.expression import Expression, Variable, as_expression, substitute, total, walk
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.engine.derivatives import Differentiator
@@ -69,7 +69,11 @@ class _Factor:
         self.steps = np.concatenate([[], *(node.op.edges for node in calls if isinstance(node.op, Steps))])
         self.smooth = not len(self.steps) and not any(node.op in (*_COMPARISONS, *_BREAKS_AT_ZERO) for node in calls)
         differences = total(node.operands[0] - node.operands[1] for node in calls if node.op in _COMPARISONS)
-        marks = [0.0, *centres(self.body + differences, x, x.low, x.high), *moving_edges(self.body, x, x.low, x.high)]
+        marks = [
+            as_expression(0),
+            *centres(self.body + differences, x, x.low, x.high),
+            *moving_edges(self.body, x, x.low, x.high),
+        ]
         graph = Graph(self.names)
         self._marks = Program(graph.parameters, [graph.add(mark) for mark in marks])
 
