@@ -34,6 +34,10 @@ def _root_by_base(f: Any, x: Any) -> Any:
     return 0.5 * f / _nonzero(x) if x.pointwise else 0.5 / np.sqrt(x + 1e-12 * (x == 0))
 
 
+def _student_density(f: Any, ndf: Any, t: Any) -> Any:
+    return np.exp(-0.5 * (ndf + 1) * np.log1p(t * t / ndf) - sp.betaln(0.5 * ndf, 0.5)) / np.sqrt(ndf)
+
+
 # One function for each operand; it takes the result, then the operands. None stands for a difference.
 _RULES: dict[Any, tuple[Callable[..., Any] | None, ...]] = {
     np.add: (lambda f, x, y: 1.0, lambda f, x, y: 1.0),
@@ -84,6 +88,7 @@ _RULES: dict[Any, tuple[Callable[..., Any] | None, ...]] = {
     sp.exprel: (lambda f, x: apply(ExponentialMoment(1), x),),
     sp.gamma: (lambda f, x: f * sp.psi(x),),
     sp.gammaln: (lambda f, x: sp.psi(x),),
+    sp.stdtr: (None, _student_density),
     sp.betaln: (lambda f, a, b: sp.psi(a) - sp.psi(a + b), lambda f, a, b: sp.psi(b) - sp.psi(a + b)),
     sp.xlogy: (lambda f, x, y: np.log(y), lambda f, x, y: x / y),
     sp.gammainc: (None, lambda f, a, x: np.exp(sp.xlogy(a - 1, x) - x - sp.gammaln(a))),
