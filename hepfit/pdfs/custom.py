@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from hepfit.core.errors import HepfitError, ModelError
+from hepfit.core.errors import HepfitError, ModelError, located
 from hepfit.core.expression import Expression, Operand
+from hepfit.core.formula import named_arguments, parse
 from hepfit.core.variables import Observable
 from hepfit.pdfs.shape import Shape
+from hepfit.pdfs.signs import evidently_non_negative
 
 
 class CustomPDF(Shape):
@@ -36,7 +38,6 @@ class CustomPDF(Shape):
     0.3935
     """
 
-    non_negative = False
     function: Callable[..., Any]
     antiderivative: Callable[..., Any] | None
 
@@ -54,6 +55,7 @@ class CustomPDF(Shape):
         vars(self).update(function=function, antiderivative=antiderivative)
         # Recorded now, so that a later change to a variable that the function reads cannot alter the PDF.
         self.marginal({})
+        vars(self).update(non_negative=evidently_non_negative(self._unnormalised))
 
     def formula(self, x: Expression) -> Any:
         return self._record(self.function, x)
@@ -71,3 +73,33 @@ class CustomPDF(Shape):
                 f"{self.name}: the function must use only arithmetic and the element-wise functions of NumPy "
                 f"and scipy.special on its arguments ({error})"
             ) from error
+
+
+class FormulaPDF(Shape):
+    """A density from a formula in text, which need not be normalised, as `RooGenericPdf`.
+
+    The text is that of `formula`. The observable is `x`, `@0` or its own name, and positional arguments
+    are `@1`, `@2`, ...
+
+    >>> import hepfit as hf
+    >>> pdf = FormulaPDF(hf.Observable("t", 0, 100), "exp(-t / tau)", tau=hf.Parameter("tau", 1.0))
+    >>> round(float(pdf.cdf(1.0)), 4)
+    0.6321
+    """
+
+    text: str
+
+    def __init__(
+        self, x: Observable, text: str, /, *positional: Operand, name: str | None = None, **arguments: Operand
+    ) -> None:
+        given = named_arguments([x, *positional], arguments)
+        super().__init__(x, name, **{key: v for key, v in given.items() if v is not x or key in arguments})
+        if x.name in self.arguments:
+            raise ModelError(f"{self.name}: {x.name!r} is the observable, and cannot also name an argument")
+        vars(self).update(text=text)
+        with located(self.name):
+            vars(self).update(non_negative=evidently_non_negative(self._unnormalised))
+            self.marginal({})
+
+    def formula(self, x: Expression) -> Expression:
+        return parse(self.text, {"x": x, "@0": x, self.observable.name: x, **self.arguments})

@@ -1,5 +1,6 @@
 """Polynomial densities. A fit keeps them non-negative over the whole range."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -9,18 +10,19 @@ from numpy.polynomial.legendre import leggauss
 from hepfit.core.errors import ModelError
 from hepfit.core.expression import Expression, Operand, as_expression, total
 from hepfit.core.variables import Observable
+from hepfit.pdfs.requirements import numbered
 from hepfit.pdfs.shape import Shape
+from hepfit.pdfs.signs import evidently_non_negative
 
 
 class Series(Shape):
     """A sum of coefficients times polynomials of rising degree, the first of them with the coefficient 1."""
 
     non_negative = False
+    first_coefficient = 1
 
     def __init__(self, x: Observable, coefficients: Sequence[Operand], *, name: str | None = None) -> None:
-        if not hasattr(coefficients, "__iter__"):
-            raise ModelError(f"{name or type(self).__name__}: coefficients must be a list, not {coefficients!r}")
-        super().__init__(x, name, **{f"coefficient {k}": value for k, value in enumerate(coefficients, start=1)})
+        super().__init__(x, name, **numbered(coefficients, name or type(self).__name__, self.first_coefficient))
 
     @property
     def coefficients(self) -> tuple[Expression, ...]:
@@ -84,3 +86,51 @@ class Chebyshev(Series):
         while len(terms) < count:
             terms.append(2 * t * terms[-1] - terms[-2])
         return terms[:count]
+
+
+class Legendre(Series):
+    """1 + c1 P1(t) + c2 P2(t) + ..., with the range of x mapped to t in [-1, 1].
+
+    >>> import hepfit as hf
+    >>> round(float(Legendre(hf.Observable("cos_theta", -1, 1), coefficients=[0.0, 0.5]).pdf(1.0)), 9)
+    0.75
+    """
+
+    def basis(self, x: Expression, count: int) -> list[Any]:
+        t = self.centred(x)
+        terms = [as_expression(1.0), t]
+        for k in range(2, count):
+            terms.append((2 * k - 1) / k * t * terms[-1] - (k - 1) / k * terms[-2])
+        return terms[:count]
+
+
+def bernstein_basis(x: Any, low: float, high: float, degree: int) -> list[Any]:
+    """The degree + 1 Bernstein polynomials on [low, high] at `x`, an array or an expression. They add up to 1."""
+    rising, falling = (x - low) / (high - low), (high - x) / (high - low)
+    return [float(math.comb(degree, k)) * rising**k * falling ** (degree - k) for k in range(degree + 1)]
+
+
+class Bernstein(Series):
+    """The sum of c_k C(n, k) t^k (1 - t)^(n - k), with the range of x mapped to t in [0, 1], as `RooBernstein`.
+
+    All n + 1 coefficients are given. Their common scale cancels, so a fit needs one of them fixed.
+
+    >>> import hepfit as hf
+    >>> round(float(Bernstein(hf.Observable("x", 10, 12), coefficients=[1.0, 3.0]).pdf(12.0)), 9)
+    0.75
+    """
+
+    first_coefficient = 0
+
+    def __init__(self, x: Observable, coefficients: Sequence[Operand], *, name: str | None = None) -> None:
+        super().__init__(x, coefficients, name=name)
+        if not self.coefficients:
+            raise ModelError(f"{self.name}: at least one coefficient is needed")
+        vars(self).update(non_negative=all(map(evidently_non_negative, self.coefficients)))
+
+    @property
+    def weights(self) -> tuple[Operand, ...]:
+        return self.coefficients
+
+    def basis(self, x: Expression, count: int) -> list[Any]:
+        return bernstein_basis(x, self.observable.low, self.observable.high, count - 1)
