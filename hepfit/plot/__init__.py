@@ -1,7 +1,8 @@
 """Figures of results. Each function takes `ax=` and returns a `Plot`."""
 
 from hepfit.plot.canvas import Plot
+from hepfit.plot.contours import contour
 from hepfit.plot.fits import fit
 from hepfit.plot.scans import cls, profile
 
-__all__ = ["Plot", "cls", "fit", "profile"]
+__all__ = ["Plot", "cls", "contour", "fit", "profile"]

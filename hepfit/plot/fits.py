@@ -20,6 +20,7 @@ def fit(
     bins: Any = None,
     log: bool | None = None,
     pulls: bool = True,
+    band: bool = False,
     ax: Any = None,
 ) -> Plot:
     """The data with the fitted model and its components, above the pull of each bin.
@@ -36,12 +37,14 @@ def fit(
         Whether the y axis is logarithmic. By default it is for stacks whose bins differ by over 100 times.
     pulls
         Whether a new figure gets pull panels.
+    band
+        Whether to draw the error of the total, propagated linearly from the fit's covariance.
     ax
         Axes to draw one panel on, or a pair of which the second takes the pulls.
     """
     if not isinstance(result, FitResult):
         raise DataError(f"plot.fit draws the result of model.fit(data), not a {type(result).__name__}")
-    shown = spectra(result.model, result.data, result.values, channel=channel, observable=observable, bins=bins)
+    shown = spectra(result, channel=channel, observable=observable, bins=bins, band=band)
     order = _order(shown)
     if ax is None:
         plot = new_panels([len(each.categories) for each in shown], lower=pulls, labels=order)
@@ -58,10 +61,12 @@ def fit(
             drawn += panels.draw_curves(main, spectrum, order)
         else:
             drawn += panels.draw_stack(main, spectrum, order, log=logarithmic)
+        drawn += [*panels.draw_errors(main, spectrum, _band_label(result)), *panels.shade_blinded(main, spectrum)]
         entries |= {(type(artist), label): (artist, label) for artist, label in drawn}
         panels.set_events_axis(main, spectrum, log=logarithmic)
         if plot.lower_axes:
             panels.draw_pulls(plot.lower_axes[index], spectrum)
+            panels.shade_blinded(plot.lower_axes[index], spectrum)
             main.set_xlim(spectrum.edges[0], spectrum.edges[-1])
             main.tick_params(labelbottom=False)
         panels.set_bins_axis((plot.lower_axes or plot.axes)[index], spectrum)
@@ -76,6 +81,14 @@ def fit(
     else:
         style.clear_legend(plot.ax, list(entries.values()), *panels.outline(shown[0]))
     return plot
+
+
+def _band_label(result: FitResult) -> str:
+    """The band leaves out parameters at a bound, and has to say so."""
+    held = result.at_bound
+    if not held:
+        return "Fit \u00b1 1\u03c3"
+    return f"Fit \u00b1 1\u03c3 ({held[0] if len(held) == 1 else f'{len(held)} parameters'} held at bound)"
 
 
 def _order(shown: Sequence[Spectrum]) -> dict[str, int]:

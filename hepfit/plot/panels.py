@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from hepfit.core.typing import Array
@@ -16,12 +17,13 @@ from hepfit.plot.style import VERBATIM, Entries
 
 
 def draw_data(ax: Axes, spectrum: Spectrum) -> Entries:
-    """Points with error bars."""
+    """Points with error bars, in the bins that were fitted."""
+    seen = ~spectrum.blinded
     points = ax.errorbar(
-        (spectrum.edges[:-1] + spectrum.edges[1:]) / 2,
-        spectrum.counts * spectrum.scale,
-        yerr=error_bars(spectrum.counts, spectrum.variances) * spectrum.scale,
-        xerr=None if spectrum.even else np.diff(spectrum.edges) / 2,
+        (spectrum.edges[:-1] + spectrum.edges[1:])[seen] / 2,
+        (spectrum.counts * spectrum.scale)[seen],
+        yerr=(error_bars(spectrum.counts, spectrum.variances) * spectrum.scale)[:, seen],
+        xerr=None if spectrum.even else np.diff(spectrum.edges)[seen] / 2,
         fmt="o",
         color=style.ink(),
         markersize=style.font_size() * (0.38 if len(spectrum.counts) <= 50 else 0.24),
@@ -62,9 +64,38 @@ def draw_stack(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], *, log: b
     return [(total, "Fit"), *reversed(entries)]
 
 
+def draw_errors(ax: Axes, spectrum: Spectrum, label: str) -> Entries:
+    """The band of one sigma around the total, if it was asked for: shaded on a curve, hatched on a stack."""
+    if spectrum.errors is None:
+        return []
+    centre, errors = _total_with_errors(spectrum)
+    low, high = centre - errors, centre + errors
+    if spectrum.curves:
+        look: dict[str, Any] = {"color": style.COLOURS[0], "alpha": 0.3, "linewidth": 0}
+        return [(ax.fill_between(spectrum.grid, low, high, label=label, **look), label)]
+    look = {"facecolor": "none", "edgecolor": to_rgba(style.ink(), 0.6), "hatch": "/////", "linewidth": 0}
+    return [(ax.stairs(high, spectrum.edges, baseline=low, fill=True, zorder=2, label=label, **look), label)]
+
+
+def shade_blinded(ax: Axes, spectrum: Spectrum) -> Entries:
+    """A pale strip over each run of bins that were not fitted."""
+    runs = spectrum.edges[np.flatnonzero(np.diff(spectrum.blinded, prepend=False, append=False))].reshape(-1, 2)
+    strips = [
+        ax.axvspan(*run, color=style.GUIDE, alpha=0.15, linewidth=0, zorder=0, label="Not fitted") for run in runs
+    ]
+    return [(strip, "Not fitted") for strip in strips[:1]]
+
+
+def _total_with_errors(spectrum: Spectrum) -> tuple[Array, Array]:
+    """As heights, along the curve or by bin."""
+    scale = spectrum.reference_width if spectrum.curves else spectrum.scale
+    centre = np.sum(list((spectrum.curves or spectrum.expected).values()), axis=0)
+    return centre * scale, (np.zeros(len(centre)) if spectrum.errors is None else spectrum.errors) * scale
+
+
 def draw_pulls(ax: Axes, spectrum: Spectrum) -> None:
     """A bar for each bin's pull, over guides at two sigma."""
-    values = pulls(spectrum.counts, spectrum.total, spectrum.variances)
+    values = np.where(spectrum.blinded, 0, pulls(spectrum.counts, spectrum.total, spectrum.variances))
     reach = max(3.2, 1.15 * np.abs(values[np.isfinite(values)]).max(initial=0))
     ax.stairs(np.clip(values, -reach, reach), spectrum.edges, fill=True, color=style.GUIDE, label="Pull")
     for level in (-2, 0, 2):
@@ -78,9 +109,10 @@ def outline(spectrum: Spectrum) -> tuple[Array, Array]:
     """The top of all that is drawn, as x and height."""
     tops = spectrum.counts + error_bars(spectrum.counts, spectrum.variances)[1]
     tops = np.maximum(tops, np.maximum(list(spectrum.expected.values()), 0).sum(axis=0)) * spectrum.scale
+    band_top = np.add(*_total_with_errors(spectrum))
     if not spectrum.curves:
-        return np.repeat(spectrum.edges, 2)[1:-1], np.repeat(tops, 2)
-    curve = np.maximum(list(spectrum.curves.values()), 0).sum(axis=0) * spectrum.reference_width
+        return np.repeat(spectrum.edges, 2)[1:-1], np.repeat(np.fmax(tops, band_top), 2)
+    curve = np.fmax(np.maximum(list(spectrum.curves.values()), 0).sum(axis=0) * spectrum.reference_width, band_top)
     bins = np.searchsorted(spectrum.edges[1:-1], spectrum.grid)
     return spectrum.grid, np.maximum(tops[bins], np.where(np.isfinite(curve), curve, 0))
 
@@ -99,7 +131,7 @@ def set_events_axis(ax: Axes, spectrum: Spectrum, *, log: bool) -> None:
         lows = spectrum.counts - error_bars(spectrum.counts, spectrum.variances)[0]
         lows = np.minimum(lows, np.minimum(list(spectrum.expected.values()), 0).sum(axis=0))
         # The margin keeps the markers of empty bins whole.
-        margin = 0.02 * top * (spectrum.counts == 0).any()
+        margin = 0.02 * top * (spectrum.counts[~spectrum.blinded] == 0).any()
         ax.set_ylim(1.1 * min((lows * spectrum.scale).min(), 0) - margin, 1.08 * top)
     unit = "" if spectrum.observable is None else spectrum.observable.unit
     if spectrum.indexed:

@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from hepfit.core.data import Dataset, Events, Histogram
+from hepfit.core.data import Events, Histogram
 from hepfit.core.errors import DataError, ModelError, located, unknown
-from hepfit.core.expression import Constant, Operand
+from hepfit.core.expression import Constant, as_expression, total, where
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, binning
 from hepfit.model.channel import Channel
-from hepfit.model.declarations import Declarations
-from hepfit.model.model import Model
-from hepfit.model.plan import plan_channel
-from hepfit.pdfs.base import PDF
+from hepfit.model.fit import FitResult
+from hepfit.pdfs.base import PDF, Box
 from hepfit.pdfs.template import Template
+from hepfit.studies.components import components, fitted_boxes, fitted_share
+from hepfit.studies.predictions import bin_slopes, curve_slopes, errors_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Spectrum:
     `expected` holds each component's events in each bin. Smooth shapes also have `curves`: their events for
     each unit of x, at the points `grid`. `categories` names the bins, if they are whole channels.
     `variances` are NaN where the counts are not weighted. An `indexed` axis only numbers the bins.
+    `blinded` bins were not fitted. `errors` are those of the total: along its curve if it has one, else by bin.
     """
 
     title: str
@@ -35,6 +37,8 @@ class Spectrum:
     counts: Array
     variances: Array
     expected: Mapping[str, Array]
+    blinded: Array
+    errors: Array | None
     observable: Observable | None = None
     indexed: bool = False
     categories: tuple[str, ...] = ()
@@ -64,15 +68,15 @@ class Spectrum:
 
 
 def spectra(
-    model: Model,
-    data: Dataset,
-    values: Mapping[str, float],
+    fit: FitResult,
     *,
     channel: str | Sequence[str] | None = None,
     observable: str | None = None,
     bins: Any = None,
+    band: bool = False,
 ) -> list[Spectrum]:
-    """A spectrum for each chosen channel of matched data. Channels of one bin are gathered into the last."""
+    """A spectrum for each chosen channel. Channels of one bin are gathered into the last."""
+    model, data = fit.model, fit.data
     names = list(model.channels if channel is None else [channel] if isinstance(channel, str) else channel)
     for name in names or [""]:
         if name not in model.channels:
@@ -83,7 +87,7 @@ def spectra(
     if observable is not None and observable not in known:
         raise ModelError(unknown("observable", observable, known))
 
-    yields, found = model.yields(values, like=data), []
+    yields, slopes, found = model.restrict(None).yields(fit, like=data), bin_slopes(fit) if band else {}, []
     for name in dict.fromkeys(names):
         chosen, entry = model.channels[name], data[name]
         axis = next((i for i, o in enumerate(chosen.observables) if o.name == observable), 0)
@@ -92,74 +96,119 @@ def spectra(
         )
         with located(f"channel {name!r}"):
             if isinstance(entry, Histogram) and (chosen.bins or templates_only):
-                found.append(_stacked(chosen, entry, yields[name], axis))
+                found.append(_stacked(fit, chosen, yields[name], axis, slopes.get(name)))
             else:
-                found.append(_smooth(chosen, entry, values, axis, bins))
+                found.append(_smooth(fit, chosen, axis, bins, band=band))
     counting = [each for each in found if each.indexed and len(each.counts) == 1]
     others = [each for each in found if not each.indexed or len(each.counts) > 1]
     return others + ([_side_by_side(counting)] if counting else [])
 
 
-def default_edges(x: Observable, events: int) -> Array:
-    """The observable's own bins; or about 2.5 n^(1/3) equal ones, of a round width if one fits the range."""
-    if x.bins:
+def default_edges(x: Observable, events: int, ends: Array) -> Array:
+    """The observable's own bins; or about 2.5 n^(1/3) equal ones, of a round width if one fits the range.
+
+    No bin is cut by one of `ends`, even if that takes bins of unequal width.
+    """
+    if x.bins and _on_edges(ends, np.array(x.bins)):
         return np.array(x.bins)
     span, wanted = x.high - x.low, np.clip(2.5 * events ** (1 / 3), 10, 100)
     counts = span / (np.array([1, 2, 2.5, 5, 10]) * 10 ** np.floor(np.log10(span / wanted)))
-    distance = np.where(np.isclose(counts, counts.round()), abs(np.log(counts / wanted)), np.inf)
-    return binning(round(counts[distance.argmin()] if distance.min() < 0.5 else wanted), x.low, x.high)
+    round_widths = counts[np.isclose(counts, counts.round()) & (abs(np.log(counts / wanted)) < 0.5)]
+    for candidates in (round_widths, np.arange(round(wanted / 1.6), round(1.6 * wanted))):
+        for count in sorted(candidates, key=lambda count: abs(np.log(count / wanted))):
+            if _on_edges(ends, edges := binning(round(count), x.low, x.high)):
+                return edges
+    pieces = (np.linspace(a, b, 1 + max(round(wanted * (b - a) / span), 1)) for a, b in pairwise(ends))
+    return np.unique(np.concatenate(list(pieces)))
+
+
+def _on_edges(ends: Array, edges: Array) -> bool:
+    return bool((abs(ends[:, None] - edges).min(axis=1) <= 1e-6 * np.diff(edges).min()).all())
 
 
 def _project(contents: Array, histogram: Histogram, axis: int) -> Array:
-    shaped = np.moveaxis(contents.reshape(histogram.counts.shape), axis, 0)
-    return np.asarray(shaped.reshape(len(shaped), -1).sum(axis=1))
+    """Sums over all axes but one. `contents` has an entry or a row for each bin."""
+    shape = histogram.counts.shape
+    shaped = contents.reshape(*shape, *contents.shape[1:])
+    return np.asarray(shaped.sum(axis=tuple(other for other in range(len(shape)) if other != axis)))
 
 
-def _observed(histogram: Histogram, axis: int) -> tuple[Array, Array, Array]:
-    variances = np.asarray(histogram.variances) if histogram.weighted else np.full(len(histogram), np.nan)
+def _observed(channel: Channel, histogram: Histogram, axis: int) -> tuple[Array, Array, Array]:
+    unweighted = histogram.counts if channel.least_squares else np.full(len(histogram), np.nan)
+    variances = np.asarray(histogram.variances) if histogram.weighted else unweighted
     return (
         histogram.edges[axis],
-        _project(histogram.counts, histogram, axis),
-        _project(variances, histogram, axis),
+        _project(histogram.counts.ravel(), histogram, axis),
+        _project(variances.ravel(), histogram, axis),
     )
 
 
-def _stacked(channel: Channel, histogram: Histogram, yields: Mapping[str, Array], axis: int) -> Spectrum:
+def _stacked(
+    fit: FitResult, channel: Channel, yields: Mapping[str, Array], axis: int, slopes: Array | None
+) -> Spectrum:
+    histogram = fit.data[channel.name]
+    seen = np.ones(len(histogram), bool) if channel.region is None else channel.region.bin_mask(histogram.edges).ravel()
     indexed = not channel.observables and len(histogram.edges) != 1
     if indexed:
         variances = None if histogram.variances is None else histogram.variances.ravel()
         histogram = Histogram(histogram.counts.ravel(), np.arange(len(histogram) + 1) - 0.5, variances=variances)
-    expected = {label: _project(events, histogram, axis) for label, events in yields.items()}
+    # A slice that is partly fitted shows that part, like its data; one that is all blinded shows the whole.
+    blinded = _project(seen, histogram, axis) == 0
+    shown = seen | blinded[np.indices(histogram.counts.shape)[axis].ravel()]
+    scale = 1.0
+    if channel.region is not None and not channel.extended:
+        scale = histogram.total / sum(events[seen].sum() for events in yields.values())
+    expected = {label: _project(scale * events * shown, histogram, axis) for label, events in yields.items()}
+    errors = None if slopes is None else errors_of(fit, _project(slopes * shown[:, None], histogram, axis))
     x = channel.observables[axis] if channel.observables else None
-    return Spectrum(channel.name, *_observed(histogram, axis), expected, x, indexed)
+    return Spectrum(channel.name, *_observed(channel, histogram, axis), expected, blinded, errors, x, indexed)
 
 
-def _smooth(channel: Channel, entry: Events | Histogram, values: Mapping[str, float], axis: int, bins: Any) -> Spectrum:
-    x = channel.observables[axis]
+def _smooth(fit: FitResult, channel: Channel, axis: int, bins: Any, *, band: bool) -> Spectrum:
+    x, entry, values = channel.observables[axis], fit.data[channel.name], fit.values
+    boxes = fitted_boxes(channel)
+    ends = np.unique([x.low, x.high, *(end for box in boxes for end in box[x.name])])
     if isinstance(entry, Events):
-        edges = default_edges(x, len(entry)) if bins is None else binning(bins, x.low, x.high)
-        observed = _observed(entry.histogram({x.name: edges}), 0)
+        edges = default_edges(x, len(entry), ends) if bins is None else binning(bins, x.low, x.high)
+        if not _on_edges(ends, edges):
+            raise DataError(f"`bins` must have edges at the ends of the fitted region, {ends[1:-1].tolist()}")
+        observed = _observed(channel, entry.histogram({x.name: edges}), 0)
     else:
-        observed = _observed(entry, axis)
-    others: dict[str, tuple[Operand, Operand]] = {o.name: (o.low, o.high) for o in channel.observables if o is not x}
+        observed = _observed(channel, entry, axis)
+    edges, parts = observed[0], components(channel)
+    whole = {o.name: (o.low, o.high) for o in channel.observables if o is not x}
 
-    def shares(shape: PDF, edges: Array) -> Array:
-        box = others | {x.name: (Constant(edges[:-1]), Constant(edges[1:]))}
+    # Each stretch of x is integrated over the fitted part of the other observables, or over all if it is blinded.
+    stretches = []
+    for low, high in pairwise(ends.tolist()):
+        over = [{name: box[name] for name in whole} for box in boxes if box[x.name][0] <= low < box[x.name][1]]
+        stretches.append((low, high, over))
+    stretch_of_bin = np.searchsorted(ends, (edges[:-1] + edges[1:]) / 2) - 1
+    blinded = np.array([not over for _, _, over in stretches])[stretch_of_bin]
+
+    def shares(shape: PDF, edges: Array, others: Box = whole) -> Array:
+        box = {**others, x.name: (Constant(edges[:-1]), Constant(edges[1:]))}
         return np.broadcast_to(shape.marginal(box).evaluate(values), len(edges) - 1)
 
-    parts = plan_channel(channel, (), Declarations([channel], (), ()), {}).components
     # Points are added wherever a component is concentrated, or a narrow peak would lose its top.
     grid = np.linspace(x.low, x.high, 601)
     for _ in range(3):
         crowded = np.max([shares(part.shape, grid) for part in parts], axis=0) > 0.02
         grid = np.union1d(grid, np.linspace(grid[:-1][crowded], grid[1:][crowded], 17))
-    expected, curves = {}, {}
+    scale = 1 if channel.extended else entry.total / total(p.weight * fitted_share(channel, p.shape) for p in parts)
+    expected, formulae = {}, {}
     for part in parts:
-        events = part.weight.evaluate(values) * (1 if channel.extended else entry.total)
-        expected[part.label] = events * shares(part.shape, observed[0])
-        density = part.shape.marginal(others).evaluate({**values, x.name: grid})
-        curves[part.label] = events * np.broadcast_to(density, grid.shape)
-    return Spectrum(channel.name, *observed, expected, x, grid=grid, curves=curves)
+        events, density, contents = part.weight * scale, as_expression(0.0), np.zeros(len(edges) - 1)
+        for index, (low, _, over) in enumerate(stretches if whole else [(x.low, x.high, [])]):
+            here = total(part.shape.marginal(others) for others in over or [whole])
+            density = where(x >= low, here, density) if index else here
+            in_bins = np.sum([shares(part.shape, edges, others) for others in over or [whole]], axis=0)
+            contents = np.where(stretch_of_bin >= index, in_bins, contents)
+        expected[part.label], formulae[part.label] = events.evaluate(values) * contents, events * density
+    point = {**values, x.name: grid}
+    curves = {label: np.broadcast_to(formula.evaluate(point), grid.shape) for label, formula in formulae.items()}
+    errors = errors_of(fit, curve_slopes(fit, total(formulae.values()), {x.name: grid})) if band else None
+    return Spectrum(channel.name, *observed, expected, blinded, errors, x, grid=grid, curves=curves)
 
 
 def _side_by_side(singles: Sequence[Spectrum]) -> Spectrum:
@@ -170,12 +219,15 @@ def _side_by_side(singles: Sequence[Spectrum]) -> Spectrum:
             name = "Expected" if label == single.title and len(single.expected) == 1 else label
             expected.setdefault(name, np.zeros(len(singles)))[index] = events[0]
     variances = np.concatenate([single.variances for single in singles])
+    errors = [single.errors for single in singles if single.errors is not None]
     return Spectrum(
         "",
         np.arange(len(singles) + 1) - 0.5,
         np.concatenate([single.counts for single in singles]),
         variances,
         expected,
+        np.zeros(len(singles), dtype=bool),
+        np.concatenate(errors) if errors else None,
         indexed=True,
         categories=tuple(single.title for single in singles),
     )
