@@ -228,10 +228,7 @@ class Plane(hf.PDF):
         return math.prod((high - low for low, high in box.values()), start=as_expression((x + y) / 3))
 
 
-UNFITTABLE = pytest.mark.xfail(raises=ValueError, strict=True, reason="DensityWall takes one observable only")
-
-
-@pytest.mark.parametrize("binned", [True, pytest.param(False, marks=UNFITTABLE)])
+@pytest.mark.parametrize("binned", [True, False])
 def test_projection_of_two_observables(binned):
     model, rng = hf.Model(hf.Parameter("n", 100) * Plane()), np.random.default_rng(1)
     events = hf.Events({"x": rng.uniform(0, 1, 90), "y": rng.uniform(0, 2, 90)})

@@ -1,11 +1,25 @@
 """Where a function of one variable has its peaks, corners and steps, as expressions of its parameters."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Expression, Variable, substitute, variables_in, walk
+from hepfit.core.expression import (
+    Call,
+    Constant,
+    Expression,
+    Operand,
+    Operation,
+    Primitive,
+    Variable,
+    substitute,
+    variables_in,
+    walk,
+)
+from hepfit.core.kernels import kernel
 
 _SUMS = (np.add, np.subtract)
 _ORDERINGS = (np.less, np.less_equal, np.greater, np.greater_equal)
@@ -40,6 +54,42 @@ def moving_edges(function: Expression, x: Variable, low: float, high: float) -> 
                     f"`{x.name} < np.exp(a)` for `np.log({x.name}) < a`; or else give an antiderivative"
                 )
     return list({repr(edge): edge for edge in edges}.values())
+
+
+@dataclass(frozen=True)
+class _Switch(Primitive):
+    """A comparison that chooses between two ways to compute the same thing, and so is no edge."""
+
+    op: Operation
+    __name__ = "switch"
+
+    def __call__(self, *values: Any) -> Any:
+        return kernel(self.op)(*values)
+
+    def partial(self, index: int, call: Call) -> Operand:
+        return 0.0
+
+
+def seamless(
+    function: Expression, formula: Expression, own: Sequence[Variable], arguments: Sequence[Expression]
+) -> Expression:
+    """`function`, made of a `formula` in `own` and its integrals, with the comparisons that are no edges marked so.
+
+    Edges are the comparisons in the `arguments`, and those in the formula that do not merely test a sign.
+    """
+    on_x = {key for x in own for key in _dependents(formula, x)}
+    edges = {id(node) for node in walk(arguments)} | {
+        id(node)
+        for node in walk([formula])
+        if id(node) in on_x or not any(isinstance(o, Constant) and not np.any(o.value) for o in node.operands)
+    }
+    new: dict[int, Expression] = {}
+    for node in walk([function]):
+        switch = getattr(node, "op", None) in _ORDERINGS and id(node) not in edges
+        if switch or any(id(operand) in new for operand in node.operands):
+            operands = tuple(new.get(id(operand), operand) for operand in node.operands)
+            new[id(node)] = Call(_Switch(node.op) if switch else node.op, operands)
+    return new.get(id(function), function)
 
 
 def _without_absolute(left: Any, right: Any) -> list[tuple[Any, Any]]:

@@ -48,6 +48,7 @@ _TO_LEGENDRE = np.linalg.inv(legendre.legvander(_GAUSS, _ORDER - 1))
 _RESIDUALS = np.zeros((_ORDER + 2, 4))
 _RESIDUALS[1:-1] = np.vstack([_TO_LEGENDRE[-2:], legendre.legvander([-1, 1], _ORDER - 1) @ _TO_LEGENDRE]).T
 _RESIDUALS[[0, -1], [2, 3]] = -1
+_TO_FINE_GRID = (legendre.legvander(np.linspace(-1, 1, 49), _ORDER - 1) @ _TO_LEGENDRE).T
 
 
 @dataclass
@@ -72,6 +73,11 @@ class Mesh:
         """Shape (panels, order)."""
         return self.width[:, None] * (_WEIGHTS / 2)
 
+    @property
+    def maxima(self) -> Array:
+        """The integrand's largest value in each panel, also between the nodes and at the ends."""
+        return np.maximum((self.values @ _TO_FINE_GRID).max(axis=1), self.values.max(axis=1))  # type: ignore[no-any-return]
+
     def integrate(self, values: Any) -> Any:
         """The integrals of a function, given its values at the nodes."""
         panels = self.width * (np.broadcast_to(values, self.values.shape) @ _WEIGHTS) / 2
@@ -88,7 +94,10 @@ class Integrand(Primitive):
 
     __name__ = "mesh"
 
-    def __init__(self, function: Expression, variable: Variable, pieces: int = 4) -> None:
+    def __init__(
+        self, function: Expression, variable: Variable, pieces: int = 4, tolerance: float = _TOLERANCE
+    ) -> None:
+        self._tolerance = tolerance
         body, self.operands = split_operands(function, variable)
         self._graph = graph = Graph([f"#{index}" for index in range(len(self.operands))], [variable.name])
         self._root = graph.add(body)
@@ -147,7 +156,7 @@ class Integrand(Primitive):
             crossing = _first_crossing(features, x.shape) if depth < _DEEPEST_ROOT_SEARCH else np.full(len(x), np.nan)
             # Far from zero, the rounding of x itself is the noise that no refinement removes.
             noise = content * np.minimum(4 * margin / width, _TOLERANCE_AT_RESOLUTION)
-            split = (error > _TOLERANCE * scale + noise) | (crossing == crossing)
+            split = (error > self._tolerance * scale + noise) | (crossing == crossing)
             crowded = np.bincount(owner, minlength=len(low))[owner] > _MOST_PANELS_EACH
             stuck = split & ((width < 1000 * margin) | crowded | (depth == _DEEPEST - 1))
             split &= ~stuck
@@ -189,7 +198,7 @@ def integrate(function: Expression, variable: Observable, low: Operand, high: Op
     pieces = 1 if isinstance(low, Constant) and np.ndim(low.value) > 0 else 4
     edges = moving_edges(function, variable, variable.low, variable.high)
     if not edges:
-        return _integral(function, variable, low, high, pieces)
+        return plain_integral(function, variable, low, high, pieces)
     # Each stretch between moving edges is mapped onto a fixed range, so that derivatives feel them move.
     cuts: list[Any] = [np.clip(edge, low, high) for edge in edges]  # type: ignore[call-overload]
     for i, j in itertools.combinations(range(len(cuts)), 2):
@@ -198,12 +207,13 @@ def integrate(function: Expression, variable: Observable, low: Operand, high: Op
     share = Variable(f"{variable.name} #")
     return total(
         (end - start)
-        * _integral(substitute(function, {variable.name: start + (end - start) * share}), share, 0, 1, pieces)
+        * plain_integral(substitute(function, {variable.name: start + (end - start) * share}), share, 0, 1, pieces)
         for start, end in itertools.pairwise([low, *cuts, high])
     )
 
 
-def _integral(function: Expression, variable: Variable, low: Operand, high: Operand, pieces: int) -> Expression:
+def plain_integral(function: Expression, variable: Variable, low: Operand, high: Operand, pieces: int) -> Expression:
+    """`integrate`, with derivatives that do not feel edges move."""
     integrand = Integrand(function, variable, pieces)
     mesh = apply(integrand, low, high, *integrand.operands)
     return apply(_Integral(integrand, ()), mesh, *integrand.operands)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hepfit.core.expression import Expression, walk
+from hepfit.core.expression import Expression, substitute, walk
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
@@ -16,9 +16,9 @@ from hepfit.engine.landmarks import centres
 from hepfit.engine.objective import Point
 from hepfit.engine.primitives import Steps
 
-_GRID = np.linspace(0, 1, 129)
-_ZOOM = np.linspace(-1, 1, 33)
-_ZOOMS = 4
+# By the number of observables: points along each axis of the grid and of a zoom, and how often to zoom.
+_SEARCHES = {1: (129, 33, 4), 2: (33, 9, 7), 3: (13, 5, 14)}
+_WIDEST_SEARCH = (7, 5, 12)
 _MOST_DIPS = 4
 _ROUNDING = 1e-12
 
@@ -32,18 +32,32 @@ class DensityWall:
 
     def __init__(self, density: Expression, observables: Sequence[Observable], scope: Scope) -> None:
         self._density, self._scope = density, scope
-        (self._x,) = observables
+        self._observables = observables
+        self._low, self._high = np.array([(o.low, o.high) for o in observables]).T[:, :, None, None]
+        self._grid_size, zoom_size, self._zooms = _SEARCHES.get(len(observables), _WIDEST_SEARCH)
+        self._shrink = 2 / (zoom_size - 1)
+        self._zoom = np.reshape(
+            np.meshgrid(*[np.linspace(-1, 1, zoom_size)] * len(observables)), (len(observables), 1, 1, -1)
+        )
 
     @cached_property
     def _expansion(self) -> PointwiseExpansion:
-        return PointwiseExpansion(self._density, self._scope, [self._x.name])
+        return PointwiseExpansion(self._density, self._scope, [o.name for o in self._observables])
 
     @cached_property
-    def _probes(self) -> tuple[Array, ScalarExpansion]:
-        x = self._x
-        edges = [node.op.edges for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)]
-        fixed = np.unique(np.concatenate([x.low + (x.high - x.low) * _GRID, *((e[1:] + e[:-1]) / 2 for e in edges)]))
-        return fixed[None], ScalarExpansion(centres(self._density, x, x.low, x.high), self._scope)
+    def _probes(self) -> list[tuple[Array, ScalarExpansion]]:
+        """For each observable, its fixed probes and those that move with the parameters."""
+        steps = [node for node in walk([self._density]) if isinstance(getattr(node, "op", None), Steps)]
+        middle, probes = {o.name: (o.low + o.high) / 2 for o in self._observables}, []
+        for x in self._observables:
+            edges = [node.op.edges for node in steps if getattr(node.operands[0], "name", None) == x.name]
+            grid = np.linspace(x.low, x.high, self._grid_size)
+            fixed = np.unique(np.concatenate([grid, *((e[1:] + e[:-1]) / 2 for e in edges)]))
+            marks = [substitute(centre, middle) for centre in centres(self._density, x, x.low, x.high)]
+            if len(middle) > 1:
+                marks = list({repr(mark): mark for mark in marks}.values())
+            probes.append((fixed[None], ScalarExpansion(marks, self._scope)))
+        return probes
 
     def penalty(self, x: Array, scale: Array, stiffness: float) -> Array | float:
         """The penalty alone."""
@@ -69,35 +83,46 @@ class DensityWall:
         point.violation = -depth.sum(axis=1) + (0 if point.violation is None else point.violation)
 
     def _at(self, coefficients: Coefficients, where: Array) -> Array:
-        shape = (len(coefficients.table), where.shape[1])
-        return self._expansion.points(coefficients, self._expansion.fixed_columns([where]), shape)
+        return self._expansion.points(coefficients, self._expansion.fixed_columns(list(where)), where.shape[1:])
+
+    def _grid(self, x: Array) -> Array:
+        """Shape (observables, rows, then one axis for each observable)."""
+        axes = []
+        for k, (o, (grid, landmarks)) in enumerate(zip(self._observables, self._probes, strict=True)):
+            marks = np.nan_to_num(landmarks.values(landmarks.table(x, 0)), nan=o.low)
+            axis = np.sort(np.clip(np.hstack([grid.repeat(len(x), axis=0), marks]), o.low, o.high), axis=1)
+            axes.append(axis.reshape(len(x), *(-1 if j == k else 1 for j in range(len(self._observables)))))
+        return np.array(np.broadcast_arrays(*axes))
 
     def _dips(self, x: Array) -> tuple[Array, Array] | None:
-        """Where the density's lowest local minima are, and their depth below zero; `None` if all are above."""
-        (grid, landmarks), low, high = self._probes, self._x.low, self._x.high
-        marks = np.nan_to_num(landmarks.values(landmarks.table(x, 0)), nan=low)
-        where = np.sort(np.clip(np.hstack([grid.repeat(len(x), axis=0), marks]), low, high), axis=1)
-        coefficients = self._expansion.coefficients(x, 0)
+        """The lowest local minima, as (observables, rows, dips), and their depth; `None` if none is negative."""
+        grid, low, high = self._grid(x), self._low, self._high
+        where, coefficients = grid.reshape(len(grid), len(x), -1), self._expansion.coefficients(x, 0)
         density = self._at(coefficients, where)[0]
         floor = -_ROUNDING * density.max(axis=1, keepdims=True)
-        steps = np.diff(density, axis=1)
-        if (density[:, 1:] + density[:, :-1] - 3 * abs(steps) >= floor).all():
+        lattice, safe = density.reshape(grid.shape[1:]), True
+        minima = np.ones(lattice.shape, dtype=bool)
+        for axis in range(1, lattice.ndim):
+            along, marked = lattice.swapaxes(axis, -1), minima.swapaxes(axis, -1)
+            steps = np.diff(along)
+            lowest = along[..., 1:] + along[..., :-1] - 3 * len(grid) * abs(steps)
+            safe = safe and bool((lowest.reshape(len(x), -1) >= floor).all())
+            marked[..., 1:] &= steps < 0
+            marked[..., :-1] &= steps >= 0
+        if safe:
             return None
-        edge = np.ones((len(x), 1), dtype=bool)
-        falls, rises = np.hstack([edge, steps < 0]), np.hstack([steps >= 0, edge])
-        candidates = np.where(falls & rises, density, np.inf)
+        candidates = np.where(minima.reshape(density.shape), density, np.inf)
         lowest = np.argsort(candidates, axis=1)[:, :_MOST_DIPS]
         real = np.isfinite(np.take_along_axis(candidates, lowest, axis=1))
-        where, reach = np.take_along_axis(where, lowest, axis=1), (high - low) * _GRID[1]
-        for _ in range(_ZOOMS):
-            near = np.clip(where[:, :, None] + reach * _ZOOM, low, high)
-            density = self._at(coefficients, near.reshape(len(x), -1))[0].reshape(near.shape)
-            where = np.take_along_axis(near, density.argmin(axis=2)[:, :, None], axis=2)[:, :, 0]
-            reach *= _ZOOM[1] - _ZOOM[0]
+        where, reach = np.take_along_axis(where, lowest[None], axis=2), (high - low) / (self._grid_size - 1)
+        for _ in range(self._zooms):
+            near = np.clip(where[..., None] + reach[..., None] * self._zoom, low[..., None], high[..., None])
+            density = self._at(coefficients, near.reshape(len(near), len(x), -1))[0].reshape(near.shape[1:])
+            where = np.take_along_axis(near, density.argmin(axis=2)[None, :, :, None], axis=3)[..., 0]
+            reach = reach * self._shrink
         depth = density.min(axis=2)
         # Two probes that coincide can lead to the same dip, which must count once.
-        repeated = np.triu((abs(where[:, :, None] - where[:, None]) < 1e-5 * (high - low)) & real[:, :, None], 1).any(
-            axis=1
-        )
+        close = (abs(where[..., None] - where[:, :, None]) < 1e-5 * (high - low)[..., None]).all(axis=0)
+        repeated = np.triu(close & real[:, :, None], 1).any(axis=1)
         depth = np.where(real & ~repeated & (depth < floor), depth, 0)
         return (where, depth) if depth.any() else None

@@ -31,6 +31,7 @@ class Gaussian(Shape):
     """
 
     positive = ("sigma",)
+    quantile_takes_arrays = True
 
     def __init__(self, x: Observable, mean: Operand, sigma: Operand, *, name: str | None = None) -> None:
         super().__init__(x, name, mean=mean, sigma=sigma)
@@ -50,6 +51,6 @@ class Gaussian(Shape):
 
     def quantile(self, probability: Array, arguments: Mapping[str, float]) -> Any:
         mean, x = arguments["mean"], self.observable
-        scale = -arguments["sigma"] if x.low > mean else arguments["sigma"]
+        scale = np.where(x.low > mean, -1, 1) * arguments["sigma"]
         low, high = ndtr((x.low - mean) / scale), ndtr((x.high - mean) / scale)
         return mean + scale * ndtri(low + (high - low) * probability)

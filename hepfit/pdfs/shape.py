@@ -14,19 +14,27 @@ from hepfit.core.expression import Expression, Operand, as_expression, variables
 from hepfit.core.frozen import FrozenMap
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, Parameter
+from hepfit.engine.landmarks import seamless
 from hepfit.engine.quadrature import integrate
-from hepfit.pdfs.base import PDF, Box, Columns, Values
+from hepfit.pdfs.interface import PDF, Box, Columns, Values, observables_in
+
+# Just inside the ends, so that a per-event error may have a range that starts at zero.
+_PROBES = np.linspace(1e-9, 1 - 1e-9, 17)
 
 
 class Shape(PDF):
     """A PDF given by an unnormalised `formula`.
 
     That is all a subclass must write: derivatives are derived from it, and `area` and `quantile` fall back
-    on quadrature and rejection sampling.
+    on quadrature and rejection sampling. An argument that involves another observable makes the PDF
+    conditional on it.
     """
 
     positive: ClassVar[tuple[str, ...]] = ()
     """The arguments that must be above zero."""
+
+    quantile_takes_arrays: ClassVar[bool] = False
+    """Whether `quantile` accepts arguments that differ from event to event."""
 
     non_negative = True
     arguments: Mapping[str, Expression]
@@ -68,12 +76,16 @@ class Shape(PDF):
 
     def marginal(self, box: Box) -> Expression:
         if self.observable.name not in box:
-            return self._unnormalised / self._norm
-        low, high = map(as_expression, box[self.observable.name])
-        return self.area(low, high) / self._norm
+            result = self._unnormalised / self._norm
+        else:
+            result = self.area(*map(as_expression, box[self.observable.name])) / self._norm
+        if all(map(_of_parameters, self.arguments.values())):
+            return result
+        return seamless(result, self._unnormalised, self.observables, list(self.arguments.values()))
 
     def check(self, values: Values) -> None:
         self._check_arguments(values)
+        self._check_conditional_arguments(values)
         if _of_parameters(self._norm) and not 0 < (norm := self._norm.evaluate(values)) < np.inf:
             x, at = (
                 self.observable,
@@ -85,11 +97,22 @@ class Shape(PDF):
             )
 
     def draw(self, size: int, values: Values, rng: np.random.Generator) -> Columns:
-        if type(self).quantile is Shape.quantile:
+        if type(self).quantile is Shape.quantile or (self.conditions and not self.quantile_takes_arrays):
             return super().draw(size, values, rng)
         x = self.observable
         drawn = self.quantile(rng.random(size), {key: value.evaluate(values) for key, value in self.arguments.items()})
         return super().draw(size, values, rng) if drawn is None else {x.name: np.clip(drawn, x.low, x.high)}
+
+    def _check_conditional_arguments(self, values: Values) -> None:
+        for key in self.positive:
+            if given := observables_in(self.arguments[key]):
+                axes = np.meshgrid(*(o.low + (o.high - o.low) * _PROBES for o in given))
+                grid = {o.name: axis.ravel() for o, axis in zip(given, axes, strict=True)}
+                found = self.arguments[key].evaluate({**values, **grid})
+                if not (found > 0).all():
+                    worst = np.argmin(found)
+                    at = ", ".join(f"{name} = {column[worst]:.4g}" for name, column in grid.items())
+                    raise ModelError(f"{self.name}: {key} must be positive, not {found[worst]:g} as at {at}")
 
     def _check_arguments(self, values: Values) -> None:
         for key in self.positive:
