@@ -19,7 +19,7 @@ from hepfit.model.fit import FitResult
 from hepfit.pdfs.base import PDF, Box
 from hepfit.pdfs.template import Template
 from hepfit.studies.components import components, fitted_boxes, fitted_share
-from hepfit.studies.predictions import bin_slopes, curve_slopes, errors_of
+from hepfit.studies.predictions import bin_slopes, curve_slopes, errors_of, whole_range
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ def spectra(
     if observable is not None and observable not in known:
         raise ModelError(unknown("observable", observable, known))
 
-    yields, slopes, found = model.restrict(None).yields(fit, like=data), bin_slopes(fit) if band else {}, []
+    unrestricted, like = whole_range(fit)
+    yields, slopes, found = unrestricted.yields(fit, like=like), bin_slopes(fit) if band else {}, []
     for name in dict.fromkeys(names):
         chosen, entry = model.channels[name], data[name]
         axis = next((i for i, o in enumerate(chosen.observables) if o.name == observable), 0)

@@ -6,18 +6,31 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hepfit.core.data import Dataset, Histogram
 from hepfit.core.errors import FitError, quoted
 from hepfit.core.expression import Expression
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import PointwiseExpansion
 from hepfit.model.fit import FitResult
+from hepfit.model.model import Model
 from hepfit.studies.components import require_converged
 from hepfit.studies.propagation import best_point, scope_of
 
 
+def whole_range(fit: FitResult) -> tuple[Model, Dataset]:
+    """The fit's model without its restrictions, and data that give it the fit's bins and totals."""
+    data = dict(fit.data)
+    for name, channel in fit.model.channels.items():
+        if channel.least_squares:
+            # Blinded bins are empty, which least squares refuses unless they have a variance.
+            data[name] = Histogram(data[name].counts, *data[name].edges, variances=np.ones(data[name].counts.shape))
+    return fit.model.restrict(None), Dataset(data, auxiliary=fit.data.auxiliary)
+
+
 def bin_slopes(fit: FitResult) -> dict[str, Array]:
     """For each binned channel, the derivatives of its expected counts, blinded or not, as (bins, free)."""
-    likelihood = fit.model.restrict(None).likelihood(fit.data)
+    model, data = whole_range(fit)
+    likelihood = model.likelihood(data)
     binned, layout = likelihood.structure.binned, likelihood.structure.layout
     if binned is None:
         return {}
