@@ -39,7 +39,7 @@ def simultaneous(
         raise ModelError("simultaneous needs a PDF and a list of categories")
     require_unique(labels, "category")
     whole = Model(pdf, constraints=constraints)
-    names = [getattr(item, "name", item) for item in ([split] if isinstance(split, str | Parameter) else split)]
+    names = [str(getattr(item, "name", item)) for item in ([split] if isinstance(split, str | Parameter) else split)]
     for name in names:
         if name not in whole.parameters:
             raise ModelError(f"split: {unknown('parameter', name, whole.parameters)}")

@@ -85,6 +85,11 @@ class DensityWall:
     def _at(self, coefficients: Coefficients, where: Array) -> Array:
         return self._expansion.points(coefficients, self._expansion.fixed_columns(list(where)), where.shape[1:])
 
+    def _heights(self, coefficients: Coefficients, where: Array) -> Array:
+        # A density that is undefined at the very end of its range must not hide the dips elsewhere.
+        density = self._at(coefficients, where)[0]
+        return np.where(np.isfinite(density), density, 0)
+
     def _grid(self, x: Array) -> Array:
         """Shape (observables, rows, then one axis for each observable)."""
         axes = []
@@ -98,7 +103,7 @@ class DensityWall:
         """The lowest local minima, as (observables, rows, dips), and their depth; `None` if none is negative."""
         grid, low, high = self._grid(x), self._low, self._high
         where, coefficients = grid.reshape(len(grid), len(x), -1), self._expansion.coefficients(x, 0)
-        density = self._at(coefficients, where)[0]
+        density = self._heights(coefficients, where)
         floor = -_ROUNDING * density.max(axis=1, keepdims=True)
         lattice, safe = density.reshape(grid.shape[1:]), True
         minima = np.ones(lattice.shape, dtype=bool)
@@ -117,7 +122,7 @@ class DensityWall:
         where, reach = np.take_along_axis(where, lowest[None], axis=2), (high - low) / (self._grid_size - 1)
         for _ in range(self._zooms):
             near = np.clip(where[..., None] + reach[..., None] * self._zoom, low[..., None], high[..., None])
-            density = self._at(coefficients, near.reshape(len(near), len(x), -1))[0].reshape(near.shape[1:])
+            density = self._heights(coefficients, near.reshape(len(near), len(x), -1)).reshape(near.shape[1:])
             where = np.take_along_axis(near, density.argmin(axis=2)[None, :, :, None], axis=3)[..., 0]
             reach = reach * self._shrink
         depth = density.min(axis=2)

@@ -83,6 +83,11 @@ class PDF(ABC):
         return tuple(o for o in observables_in(self.density) if o.name not in own)
 
     @property
+    def named(self) -> bool:
+        """Whether `name` is other than that of its class."""
+        return all(self.name != kind.__name__ for kind in type(self).__mro__)
+
+    @property
     def binning(self) -> Mapping[str, Array] | None:
         """The edges that generated data are binned in by default, if any."""
         edges = {o.name: np.array(o.bins) for o in self.observables if o.bins}

@@ -153,6 +153,6 @@ class Efficiency(Renormalised):
             return ((as_expression(1.0) if self.events is None else self.events, self),)
         parts = []
         for weight, shape in pdf.components:
-            part = Efficiency(shape, self.weight, name=None if shape.name == type(shape).__name__ else shape.name)
+            part = Efficiency(shape, self.weight, name=shape.name if shape.named else None)
             parts.append((weight * part._norm / (self._norm if self.events is None else 1), part))
         return tuple(parts)

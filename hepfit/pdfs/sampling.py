@@ -142,7 +142,7 @@ def _along(density: Expression, x: Observable, size: int, values: Mapping[str, A
     """Draw one observable, from one mesh or, if the density differs from event to event, from one for each."""
     if not size:
         return np.empty(0)
-    columns = {v.name for v in variables_in([density]) if v.name != x.name and np.ndim(values.get(v.name))}
+    columns = {v.name for v in variables_in([density]) if v.name != x.name and np.ndim(values.get(v.name, 0))}
     if not columns:
         return _under_staircase(density, x, resolve(density, x, values), np.zeros(size, dtype=int), values, rng)
     integrand, drawn = Integrand(density, x, 2), []

@@ -162,7 +162,7 @@ class Sum(PDF):
         # Event i is number order[i] of those drawn, so that is where its conditions must go.
         given = {o.name: np.split(values[o.name][np.argsort(order)], sizes.cumsum()) for o in self.conditions}  # type: ignore[index]
         drawn = [
-            part.draw(n, {**values, **{name: columns[k] for name, columns in given.items()}}, rng)  # type: ignore[dict-item]
+            part.draw(n, {**values, **{name: columns[k] for name, columns in given.items()}}, rng)  # type: ignore[misc]
             for k, (part, n) in enumerate(zip(self.parts, sizes, strict=True))
             if n or not size
         ]

@@ -33,6 +33,10 @@ class Projection(PDF):
         kept = [own[name] for name in dict.fromkeys(names)]
         self._freeze(kept, joint.name, joint=joint, events=joint.events, non_negative=joint.non_negative)
 
+    @property
+    def named(self) -> bool:
+        return self.joint.named
+
     def marginal(self, box: Box) -> Expression:
         kept = {o.name for o in self.observables}
         others = whole_range(o for o in self.joint.observables if o.name not in kept)
@@ -77,6 +81,10 @@ class Substituted(PDF):
             events=events,
             non_negative=original.non_negative,
         )
+
+    @property
+    def named(self) -> bool:
+        return self.original.named
 
     def marginal(self, box: Box) -> Expression:
         return self._replaced(self.original.marginal(box) if box else self.original.density)
@@ -123,7 +131,7 @@ def _checked(pdf: PDF, replacements: Any) -> dict[str, Expression]:
         raise ModelError(f"the replacements must be a dictionary by parameter name, not {replacements!r}")
     checked, own = {}, {o.name for o in pdf.observables}
     for key, value in replacements.items():
-        if (name := getattr(key, "name", key)) not in pdf.parameters:
+        if (name := str(getattr(key, "name", key))) not in pdf.parameters:
             raise ModelError(unknown("parameter", name, pdf.parameters))
         checked[name] = as_expression(value, f"the replacement of {name!r}")
         for x in observables_in(checked[name]):
