@@ -185,34 +185,39 @@ def test_invalid_arguments(build, message):
         build()
 
 
-# For each argument, its true value and a poor start.
+# For each argument, its true value, a poor start and any bounds. Tails need bounds: far out they have no effect.
+ALPHA, POWER = (0.1, 5), (0.5, 50)
 FITS = {
-    hf.CrystalBall: [(5, 6), (0.4, 1.2), (1.0, 2.0), (3, 6)],
-    hf.DoubleCrystalBall: [(5, 5.7), (0.4, 1), (1.0, 1.8), (3, 5), (1.2, 0.7), (3, 2)],
+    hf.CrystalBall: [(5, 6), (0.4, 1.2), (1.0, 2.0, ALPHA), (3, 6, POWER)],
+    hf.DoubleCrystalBall: [(5, 5.7), (0.4, 1), (1.0, 1.8, ALPHA), (3, 5, POWER), (1.2, 0.7, ALPHA), (3, 2, POWER)],
     hf.BifurcatedGaussian: [(5, 4), (0.3, 1.5), (0.8, 0.3)],
     hf.BreitWigner: [(5, 6.5), (0.6, 3)],
     hf.RelativisticBreitWigner: [(5, 6.5), (0.6, 3)],
     hf.Voigtian: [(5, 6), (0.6, 0.1), (0.4, 1.5)],
     hf.JohnsonSU: [(5, 4.2), (0.6, 1.5), (0.5, 0), (1.2, 2)],
     hf.Novosibirsk: [(5, 6), (0.5, 1.5), (0.3, 0)],
-    hf.StudentT: [(5, 6), (0.4, 1.5), (3, 10)],
+    hf.StudentT: [(5, 6), (0.4, 1.5), (3, 10, POWER)],
     hf.Landau: [(4, 5.5), (0.3, 1)],
     hf.Decay: [(1, 0.3), (0.3, 1), (4, 5)],
 }
 
 
-def peak_on_background(kind):
-    shape = kind(X, *(hf.Parameter(f"p{i}", start) for i, (_, start) in enumerate(FITS[kind])))
+def peak_on_background(kind, bounded=True):
+    arguments = [
+        hf.Parameter(f"p{i}", start, bounds=bounds[0] if bounds and bounded else (None, None))
+        for i, (_, start, *bounds) in enumerate(FITS[kind])
+    ]
+    shape = kind(X, *arguments)
     signal, background = hf.Parameter("s", 2000, bounds=(0, None)), hf.Parameter("b", 9000, bounds=(0, None))
     model = hf.Model(signal * shape + background * hf.Exponential(X, hf.Parameter("slope", -0.05)), poi="s")
-    return model, {f"p{i}": true for i, (true, _) in enumerate(FITS[kind])} | {"s": 15000, "b": 3000, "slope": -0.2}
+    return model, {f"p{i}": true for i, (true, *_) in enumerate(FITS[kind])} | {"s": 15000, "b": 3000, "slope": -0.2}
 
 
 @pytest.mark.parametrize("binned", [False, True], ids=["unbinned", "binned"])
 @pytest.mark.parametrize("kind", FITS)
 def test_fit_from_a_poor_start(kind, binned):
     model, truth = peak_on_background(kind)
-    data = model.generate(params=truth, rng=1)
+    data = model.generate(params=truth, rng=1)["main"]
     if binned:
         data = hf.Histogram(*np.histogram(data["x"], 80, (0, 10)))
     fit = model.fit(data)
@@ -220,9 +225,28 @@ def test_fit_from_a_poor_start(kind, binned):
     assert 0 < model.nll(data, truth) - fit.nll < stats.chi2.isf(1e-4, len(truth)) / 2
 
 
+@pytest.mark.xfail(reason="the minimiser steps onto the plateau of huge alpha or n and stays there", strict=True)
+@pytest.mark.parametrize("kind", [hf.CrystalBall, hf.DoubleCrystalBall])
+def test_fit_from_a_poor_start_with_unbounded_tails(kind):
+    model, truth = peak_on_background(kind, bounded=False)
+    data = model.generate(params=truth, rng=1)
+    assert model.fit(data).nll < model.nll(data, truth)
+
+
+@pytest.mark.parametrize("absent", ["width", "sigma"])
+def test_voigtian_fit_may_reach_a_zero_width(absent):
+    widths = {key: hf.Parameter(key, 0.5, bounds=(0, None)) for key in ("width", "sigma")}
+    model = hf.Model(hf.Parameter("n", 2000) * hf.Voigtian(X, hf.Parameter("mean", 5), **widths))
+    for seed in range(4):
+        data = model.generate(params={absent: 0}, rng=seed)
+        fit = model.fit(data)
+        assert fit.valid
+        assert fit.nll <= model.fix(**{absent: 0}).fit(data).nll + 1e-6
+
+
 @pytest.mark.parametrize("kind", FITS)
 def test_calculators(kind):
-    position, *others = [true for true, _ in FITS[kind]]
+    position, *others = [true for true, *_ in FITS[kind]]
     shape = kind(X, position, hf.Parameter("scale", others[0], fixed=True), *others[1:])
     signal, background = hf.Parameter("s", 60, bounds=(0, None)), 1000 * hf.Uniform(X)
     model = hf.Model(signal * shape + background, poi="s")

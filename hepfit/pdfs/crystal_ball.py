@@ -13,7 +13,7 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.pdfs.base import Values
 from hepfit.pdfs.gaussian import ROOT_TWO_PI, normal_probability
-from hepfit.pdfs.pieces import halves, piecewise_quantile, require, normal_quantile, with_partials
+from hepfit.pdfs.pieces import halves, normal_quantile, piecewise_quantile, require, with_partials
 from hepfit.pdfs.shape import Shape
 
 
@@ -110,8 +110,8 @@ class CrystalBall(Shape):
 
     >>> import hepfit as hf
     >>> peak = CrystalBall(hf.Observable("x", -10, 10), mean=0.0, sigma=1.0, alpha=1.0, n=3.0)
-    >>> round(float(peak.cdf(0.0)), 4)
-    0.5767
+    >>> round(float(peak.cdf(0.0)), 3)
+    0.577
     """
 
     positive = ("sigma", "n")

@@ -61,10 +61,11 @@ def _table(order: int | None) -> Array:
 
 def _interpolate(table: Array, s: Any) -> Any:
     position = np.fmin(s, _LARGEST_S) * _KNOTS_PER_UNIT
-    knot = position.astype(np.intp)
-    fraction, result = position - knot, table[0][knot]
-    for row in table[1:]:
-        result = result * fraction + row[knot]
+    knot = position.astype(np.intp) if position.ndim else int(position)
+    fraction, result = position - knot, 0.0
+    for coefficient in table.take(knot, axis=1):
+        result *= fraction
+        result += coefficient
     return result
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hepfit.core.expression import Expression, Operand
+from hepfit.core.expression import Expression, Operand, apply
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.pdfs.base import Values
@@ -67,7 +67,7 @@ class RelativisticBreitWigner(Shape):
     def area(self, low: Expression, high: Expression) -> Any:
         # Partial fractions: the poles are at +-a +- ib, where (a + ib)^2 = mean^2 + i mean width.
         mean, width = self.arguments.values()
-        modulus = mean * np.hypot(mean, width)
+        modulus = mean * apply(np.hypot, mean, width)
         a: Any = np.sqrt(0.5 * (modulus + mean * mean))
         b = 0.5 * mean * width / a
         heights = np.sqrt(self.formula(low)) * np.sqrt(self.formula(high))

@@ -13,7 +13,7 @@ from hepfit.core.expression import Call, Expression, Operand, Primitive, apply, 
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.pdfs.gaussian import ROOT_TWO_PI, normal_probability
-from hepfit.pdfs.pieces import halves, piecewise_quantile, symmetric_probability, normal_quantile
+from hepfit.pdfs.pieces import halves, normal_quantile, piecewise_quantile, symmetric_probability
 from hepfit.pdfs.shape import Shape
 
 _HALF_WIDTH_AT_HALF_MAXIMUM = math.sqrt(math.log(4))
@@ -137,7 +137,8 @@ class Novosibirsk(Shape):
     def _narrowing(tail: Any) -> Any:
         """s / tail."""
         y = _HALF_WIDTH_AT_HALF_MAXIMUM * tail
-        return where(abs(y) < _SERIES_RADIUS, np.polyval([-5 / 112, 3 / 40, -1 / 6, 1], y * y), np.arcsinh(y) / y)
+        series: Any = np.polyval([-5 / 112, 3 / 40, -1 / 6, 1], y * y)
+        return where(abs(y) < _SERIES_RADIUS, series, np.arcsinh(y) / y)
 
     def _normal(self, x: Any, arguments: Mapping[str, Any]) -> Any:
         t, tail = (x - arguments["peak"]) / arguments["width"], as_expression(arguments["tail"])
