@@ -14,6 +14,25 @@ P = hf.Parameter
 X = hf.Observable("x", 1, 9)
 FROM_ZERO = hf.Observable("x", 0, 10)
 FAR = hf.Observable("x", 5000, 5010)
+PASTED = "TMath::Exp(-@0/@1)*(1+@2*@0^2) + -@0^2/900 + 0.2*(@0>2&&@0<=9||@0<0)*0+0.1+pow(abs(min(@0,20.)),0.5)/pi"
+
+
+# ROOT 6.38.04 at x = 1.5, 4 and 8: RooBernstein, RooArgusBG, RooLognormal, RooGamma, RooPowerSum, RooGenericPdf.
+@pytest.mark.parametrize(
+    ("pdf", "expected"),
+    [
+        (hf.Bernstein(X, [1, 0.3, 2, 0.5]), [0.11782997532894737, 0.12232730263157895, 0.12150493421052633]),
+        (hf.Argus(X, 8.5, -3), [0.014813306239962671, 0.0626738788581018, 0.352261959051113]),
+        (hf.Argus(X, 9.5, 2, 1.3), [0.12349738695801413, 0.19470222915930796, 0.034785592953685135]),
+        (hf.LogNormal(X, 3, 1.6), [0.194513184877066, 0.17943622510686014, 0.012262127282140883]),
+        (hf.Gamma(X, 2.5, 1.2, 0.5), [0.2158258390036695, 0.17596461099878152, 0.01969095997066973]),
+        (hf.PowerLaw(X, -2.7), [0.5827647571807475, 0.04124560731640631, 0.006347412377826478]),
+        (hf.Dijet(X, 13, [8, 4, 0.3]), [0.66415942347713, 0.0049355737463519355, 3.956639653501095e-06]),
+        (hf.FormulaPDF(X, PASTED, 2, 0.3), [0.11480982890752502, 0.13503407399430697, 0.11666130943169432]),
+    ],
+)
+def test_against_roofit(pdf, expected):
+    np.testing.assert_allclose(pdf.pdf([1.5, 4, 8]), expected, rtol=1e-9)
 
 
 @pytest.mark.parametrize(

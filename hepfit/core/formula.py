@@ -92,7 +92,8 @@ def formula(text: str, /, *positional: Operand, **named: Operand) -> Expression:
     """The expression that `text` describes, as RooFit's `RooFormulaVar`.
 
     Positional arguments are `@0`, `@1`, ...; those that are parameters or observables also go by their own
-    names. `^` and `**` are both powers, and all numbers are real, so 1/2 is 0.5.
+    names. `^` and `**` are both powers, and all numbers are real, so 1/2 is 0.5
+    (in ROOT it is 0).
 
     >>> import hepfit as hf
     >>> mu = hf.Parameter("mu", 4.0)
@@ -193,7 +194,8 @@ class _Parser:
                 return self._call(self.tokens[column], [inner(argument) for argument in node.args])
             case ast.Call():
                 self._fail(place, "an operator is missing or misplaced at the bracket that follows")
-        self._fail(place, "a single value is expected here")
+            case _:
+                self._fail(place, "a single value is expected here")
 
     def _leaf(self, token: re.Match[str]) -> Expression:
         word = token.group()

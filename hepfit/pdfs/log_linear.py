@@ -134,6 +134,21 @@ class _Moment(Primitive):
         return where(limit > 0, height if index == 3 else -height, 0.0)
 
 
+@dataclass(frozen=True)
+class _Sheltered(Primitive):
+    """u on the support, and off it a value at which the terms are finite."""
+
+    __name__ = "sheltered"
+
+    def __call__(self, *values: Any) -> Any:
+        u, inside = values
+        return np.where(inside > 0, u, 0.5)[()]
+
+    def partial(self, index: int, call: Call) -> Operand:
+        # Off the support this is multiplied by a density of zero, so it needs no mask of its own.
+        return float(index == 0)
+
+
 def _weighted(weights: Sequence[Operand], terms: Sequence[Any]) -> Any:
     return total(weight * term for weight, term in zip(weights, terms, strict=True))
 
@@ -173,9 +188,9 @@ class LogLinear(Shape):
         return apply(_Logarithm(), apply(_Integrate(self.terms), *ends, *self.weights))
 
     def formula(self, x: Expression) -> Any:
-        # Off the support u is moved to where the terms are finite, and ln 0 then makes the density zero.
+        # Off the support, ln 0 makes the density zero.
         inside = self.supported(x)
-        terms = self.terms(self.reduced(x) * inside + 0.5 * (1 - inside), len(self.weights))
+        terms = self.terms(apply(_Sheltered(), self.reduced(x), inside), len(self.weights))
         return np.exp(_weighted(self.weights, terms) - self._log_scale + (np.log(inside) + self.log_slope(x)))
 
     def area(self, low: Expression, high: Expression) -> Expression:

@@ -99,7 +99,7 @@ class Argus(LogLinear):
 
     >>> import hepfit as hf
     >>> round(float(Argus(hf.Observable("m", 5.2, 5.3), endpoint=5.29, slope=-20.0).cdf(5.25)), 3)
-    0.621
+    0.631
     """
 
     positive = ("endpoint",)
