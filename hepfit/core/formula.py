@@ -5,7 +5,7 @@ import functools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -129,45 +129,45 @@ class _Parser:
             tree = ast.parse(source, mode="eval")
         except SyntaxError as error:
             column = error.offset - 1 if error.offset else len(source)
-            self._fail(self._place(column), "an operand or an operator is missing or misplaced")
+            raise self._error(self._place(column), "an operand or an operator is missing or misplaced") from None
         except (RecursionError, MemoryError):
-            self._fail(0, f"it is nested more than {DEEPEST_NESTING} deep")
+            raise self._error(0, f"it is nested more than {DEEPEST_NESTING} deep") from None
         return self._convert(tree.body, 0)
 
     def _python_source(self) -> str:
         if len(self.text) > MOST_CHARACTERS:
-            self._fail(MOST_CHARACTERS, f"it is longer than {MOST_CHARACTERS} characters")
+            raise self._error(MOST_CHARACTERS, f"it is longer than {MOST_CHARACTERS} characters")
         source, brackets, after_operand = "", [], False
         for token in _TOKEN.finditer(self.text):
             word, place = token.group(), token.start()
             if token.lastgroup is None:
-                self._fail(place, f"{word!r} is not allowed" + (f"; {_HINTS[word]}" if word in _HINTS else ""))
+                raise self._error(place, f"{word!r} is not allowed" + (f"; {_HINTS[word]}" if word in _HINTS else ""))
             if len(self.tokens) == MOST_TOKENS:
-                self._fail(place, f"it has more than {MOST_TOKENS} names, numbers and symbols")
+                raise self._error(place, f"it has more than {MOST_TOKENS} names, numbers and symbols")
             is_symbol = token.lastgroup == "symbol"
             if after_operand and not is_symbol:
-                self._fail(place, f"an operator is missing before {word!r}")
+                raise self._error(place, f"an operator is missing before {word!r}")
             if word == "(":
                 brackets.append(place)
                 if len(brackets) > DEEPEST_NESTING:
-                    self._fail(place, f"it is nested more than {DEEPEST_NESTING} deep")
+                    raise self._error(place, f"it is nested more than {DEEPEST_NESTING} deep")
             elif word == ")":
                 if not brackets:
-                    self._fail(place, "this bracket was never opened")
+                    raise self._error(place, "this bracket was never opened")
                 brackets.pop()
             self.tokens[len(source)] = token
             source += (_IN_PYTHON.get(word, word) if is_symbol else "_") + " "
             after_operand = not is_symbol or word == ")"
         if brackets:
-            self._fail(brackets[-1], "this bracket is never closed")
+            raise self._error(brackets[-1], "this bracket is never closed")
         if not after_operand:
-            self._fail(len(self.text), "it ends where an operand is expected")
+            raise self._error(len(self.text), "it ends where an operand is expected")
         return source
 
     def _convert(self, node: ast.expr, depth: int) -> Expression:
         place = self._place(node.col_offset)
         if depth > DEEPEST_NESTING:
-            self._fail(place, f"it is nested more than {DEEPEST_NESTING} deep")
+            raise self._error(place, f"it is nested more than {DEEPEST_NESTING} deep")
         inner = functools.partial(self._convert, depth=depth + 1)
         match node:
             case ast.Name():
@@ -189,33 +189,35 @@ class _Parser:
             case ast.Compare(ops=[op], comparators=[right]):
                 return apply(_OPERATORS[type(op)], inner(node.left), inner(right))
             case ast.Compare():
-                self._fail(place, "C++ and Python read a chain of comparisons differently; write a < x && x < b")
+                raise self._error(place, "C++ and Python read a chain of comparisons differently; write a < x && x < b")
             case ast.Call(func=ast.Name(col_offset=column), keywords=[]) if self.tokens[column].lastgroup == "name":
                 return self._call(self.tokens[column], [inner(argument) for argument in node.args])
             case ast.Call():
-                self._fail(place, "an operator is missing or misplaced at the bracket that follows")
+                raise self._error(place, "an operator is missing or misplaced at the bracket that follows")
             case _:
-                self._fail(place, "a single value is expected here")
+                raise self._error(place, "a single value is expected here")
 
     def _leaf(self, token: re.Match[str]) -> Expression:
         word = token.group()
         if token.lastgroup == "number":
             if math.isinf(float(word)):
-                self._fail(token.start(), "the number is too large")
+                raise self._error(token.start(), "the number is too large")
             return as_expression(float(word))
         if word not in self.names:
-            self._fail(token.start(), unknown("argument", word, self.names))
+            raise self._error(token.start(), unknown("argument", word, self.names))
         return as_expression(self.names[word], f"formula {self._quote(token.start())}: {word}")
 
     def _call(self, token: re.Match[str], arguments: list[Expression]) -> Expression:
         word = token.group()
         key = word if word in _FUNCTIONS or "::" not in word else word.partition("::")[2].lower()
         if key not in _FUNCTIONS:
-            self._fail(token.start(), unknown("function", word, _FUNCTIONS))
+            raise self._error(token.start(), unknown("function", word, _FUNCTIONS))
         function, counts = _FUNCTIONS[key]
         if len(arguments) not in counts:
             wanted = " or ".join(map(str, counts))
-            self._fail(token.start(), f"{word} takes {wanted} argument{'s' * (counts != (1,))}, not {len(arguments)}")
+            raise self._error(
+                token.start(), f"{word} takes {wanted} argument{'s' * (counts != (1,))}, not {len(arguments)}"
+            )
         return as_expression(function(*arguments))
 
     def _place(self, column: int) -> int:
@@ -226,5 +228,5 @@ class _Parser:
         end = start + _LONGEST_QUOTE
         return repr("..." * (start > 0) + self.text[start:end] + "..." * (end < len(self.text)))
 
-    def _fail(self, place: int, cause: str) -> NoReturn:
-        raise ModelError(f"formula {self._quote(place)}, at character {place + 1}: {cause}") from None
+    def _error(self, place: int, cause: str) -> ModelError:
+        return ModelError(f"formula {self._quote(place)}, at character {place + 1}: {cause}")
