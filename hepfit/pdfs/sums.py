@@ -24,8 +24,8 @@ class Extended(PDF):
     observables, give these by name. The attribute `events` is always the yield on the whole range.
 
     >>> import hepfit as hf
-    >>> Extended(hf.Uniform(hf.Observable("x", 0, 10)), 6, within=[(0, 1), (8, 10)]).events.evaluate()
-    20.0
+    >>> Extended(hf.Uniform(hf.Observable("x", 0, 8)), 6, within=[(0, 1), (6, 8)]).events.evaluate()
+    16.0
     """
 
     shape: PDF
