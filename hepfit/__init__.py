@@ -3,11 +3,6 @@
 import importlib
 from types import ModuleType
 
-from hepfit._new_composition import *  # noqa: F403
-from hepfit._new_continua import *  # noqa: F403
-from hepfit._new_convolution import *  # noqa: F403
-from hepfit._new_peaks import *  # noqa: F403
-from hepfit._new_studies import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
@@ -16,9 +11,11 @@ from hepfit.calculators.results import CLsScan, CLsTest, Combination, ProfileSca
 from hepfit.core.data import Dataset, Events, Histogram
 from hepfit.core.errors import DataError, FitError, FormatError, HepfitError, HepfitWarning, ModelError
 from hepfit.core.expression import Expression
+from hepfit.core.formula import formula
 from hepfit.core.result import Interval
 from hepfit.core.variables import Observable, Parameter
 from hepfit.io.patches import PatchSet
+from hepfit.model.categories import by_category, simultaneous
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.constraints import (
     CorrelatedConstraint,
@@ -31,37 +28,68 @@ from hepfit.model.fit import FitResult
 from hepfit.model.model import Model
 from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
 from hepfit.pdfs.base import PDF, Sum
-from hepfit.pdfs.continua import Exponential, Uniform
-from hepfit.pdfs.custom import CustomPDF
+from hepfit.pdfs.continua import Exponential, LogNormal, PowerLaw, Uniform
+from hepfit.pdfs.convolution import Convolution
+from hepfit.pdfs.crystal_ball import CrystalBall, DoubleCrystalBall
+from hepfit.pdfs.custom import CustomPDF, FormulaPDF
+from hepfit.pdfs.decay import Decay
 from hepfit.pdfs.envelope import Envelope
 from hepfit.pdfs.gaussian import Gaussian
-from hepfit.pdfs.polynomials import Chebyshev, Polynomial
+from hepfit.pdfs.kde import KDE
+from hepfit.pdfs.landau import Landau
+from hepfit.pdfs.morph import Morph
+from hepfit.pdfs.polynomials import Bernstein, Chebyshev, Legendre, Polynomial
+from hepfit.pdfs.product import Product
+from hepfit.pdfs.renormalised import Efficiency, JointPDF
+from hepfit.pdfs.resonances import BreitWigner, RelativisticBreitWigner, Voigtian
+from hepfit.pdfs.scipy_pdf import ScipyPDF
+from hepfit.pdfs.skewed import BifurcatedGaussian, JohnsonSU, Novosibirsk, StudentT
+from hepfit.pdfs.sums import Extended
 from hepfit.pdfs.template import Template
+from hepfit.pdfs.thresholds import Argus, Dijet, Gamma, Threshold
+from hepfit.studies.contours import Contour, contour
+from hepfit.studies.propagation import Propagated, propagate, yields_in
+from hepfit.studies.splot import SWeights, sweights
 from hepfit.workspace import Workspace
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "KDE",
     "PDF",
+    "Argus",
     "AsimovCalculator",
     "AsymptoticDistribution",
+    "Bernstein",
+    "BifurcatedGaussian",
+    "BreitWigner",
     "CLsCalculator",
     "CLsScan",
     "CLsTest",
     "Channel",
     "Chebyshev",
     "Combination",
+    "Contour",
+    "Convolution",
     "CorrelatedConstraint",
+    "CrystalBall",
     "CustomPDF",
     "DataError",
     "Dataset",
+    "Decay",
+    "Dijet",
+    "DoubleCrystalBall",
+    "Efficiency",
     "Envelope",
     "Events",
     "Exponential",
     "Expression",
+    "Extended",
     "FitError",
     "FitResult",
     "FormatError",
+    "FormulaPDF",
+    "Gamma",
     "GammaConstraint",
     "Gaussian",
     "GaussianConstraint",
@@ -70,29 +98,52 @@ __all__ = [
     "HistoSys",
     "Histogram",
     "Interval",
+    "JohnsonSU",
+    "JointPDF",
+    "Landau",
+    "Legendre",
+    "LogNormal",
     "LogNormalConstraint",
     "Lumi",
     "Model",
     "ModelError",
+    "Morph",
     "NormFactor",
     "NormSys",
+    "Novosibirsk",
     "Observable",
     "Parameter",
     "PatchSet",
     "PoissonConstraint",
     "Polynomial",
+    "PowerLaw",
+    "Product",
     "ProfileCalculator",
     "ProfileScan",
+    "Propagated",
+    "RelativisticBreitWigner",
+    "SWeights",
     "Sample",
+    "ScipyPDF",
     "ShapeFactor",
     "ShapeSys",
     "Significance",
     "StatError",
+    "StudentT",
     "Sum",
     "Template",
+    "Threshold",
     "Uniform",
     "UpperLimit",
+    "Voigtian",
     "Workspace",
+    "by_category",
+    "contour",
+    "formula",
+    "propagate",
+    "simultaneous",
+    "sweights",
+    "yields_in",
 ]
 
 

@@ -103,12 +103,7 @@ def _fit_yields(texts, parameters, counts):
     return hf.Model(channels).fit({f"c{k}": hf.Histogram([count], [1, 9]) for k, count in enumerate(counts)})
 
 
-STOPS_AT_BOUND = pytest.mark.xfail(strict=True, reason="mu = 0 is a local minimum, and fits do not look beyond it")
-
-
-@pytest.mark.parametrize(
-    ("start", "sign"), [(0, 1), (1, 1), (30, 1), pytest.param(0, -1, marks=STOPS_AT_BOUND), (1, -1), (30, -1)]
-)
+@pytest.mark.parametrize(("start", "sign"), [(0, 1), (1, 1), (30, 1), (0, -1), (1, -1), (30, -1)])
 def test_interference(start, sign):
     texts = [f"r * (100 + 40*mu + {sign * 10}*sqrt(mu))", "200 * r"]
     fit = _fit_yields(texts, [P("mu", start, bounds=(0, None)), P("r", 1)], [260 + 20 * sign, 200])

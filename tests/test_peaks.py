@@ -225,7 +225,6 @@ def test_fit_from_a_poor_start(kind, binned):
     assert 0 < model.nll(data, truth) - fit.nll < stats.chi2.isf(1e-4, len(truth)) / 2
 
 
-@pytest.mark.xfail(reason="the minimiser steps onto the plateau of huge alpha or n and stays there", strict=True)
 @pytest.mark.parametrize("kind", [hf.CrystalBall, hf.DoubleCrystalBall])
 def test_fit_from_a_poor_start_with_unbounded_tails(kind):
     model, truth = peak_on_background(kind, bounded=False)
@@ -255,7 +254,7 @@ def test_calculators(kind):
 
     moving = kind(X, hf.Parameter("place", position, bounds=(0.95 * position, 1.05 * position)), *others)
     model = hf.Model(signal * moving + background, poi="s")
-    calculator = hf.CLsCalculator(model, model.generate(rng=2))
+    calculator = hf.CLsCalculator(model, model.generate({"s": 200}, rng=2))
     assert calculator.test(calculator.upper_limit().observed).cls == pytest.approx(0.05, rel=1e-2)
 
 

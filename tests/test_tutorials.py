@@ -65,9 +65,15 @@ def test_quickstart_against_a_likelihood_written_out(run):
     assert found["expected"].z ** 2 == pytest.approx(minimum(asimov, 0).fval - minimum(asimov).fval, abs=2e-3)
     for end in (found["interval"].lower, found["interval"].upper):
         assert minimum(observed, end).fval - best.fval == pytest.approx(stats.chi2.ppf(0.68, 1), abs=2e-3)
-    # So far above the background CLb is 1, and the limit is where the one-sided p-value is 5%.
-    rise = minimum(observed, found["limit"].observed).fval - best.fval
-    assert stats.norm.sf(rise**0.5) == pytest.approx(0.05, rel=2e-3)
+    limit, null = found["limit"].observed, minimum(observed, 0).values
+
+    def background(s, b, slope):
+        x = np.linspace(100, 160, 601)
+        return 2 * (s + b - integrate.simpson(intensity(x, *null) * np.log(intensity(x, s, b, slope)), x=x))
+
+    depth = np.sqrt(minimum(observed, limit).fval - best.fval)
+    reach = np.sqrt(minimum(background, limit).fval - background(*null))
+    assert stats.norm.sf(depth) / stats.norm.cdf(reach - depth) == pytest.approx(0.05, rel=2e-3)
     assert len(list(directory.glob("*.png"))) == 4
 
 

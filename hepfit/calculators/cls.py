@@ -20,7 +20,7 @@ from hepfit.calculators.results import CLsScan, CLsTest, UpperLimit
 from hepfit.calculators.rules import rule_named
 from hepfit.calculators.statistics import FOR_UPPER_LIMITS, statistic_named
 from hepfit.core.checks import confidence_level, finite_number, points
-from hepfit.core.errors import DataError, ModelError
+from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
@@ -29,6 +29,7 @@ from hepfit.engine.profile import Profile
 
 _SCAN_POINTS = 41
 _SCAN_MARGIN = 1.15
+_CLEAR_SIGNAL = 3.0
 # A limit this far below the lowest band edge takes a deficit of about four sigma.
 _SUSPICIOUSLY_STRONG = 0.6
 
@@ -105,9 +106,10 @@ class CLsCalculator:
     def upper_limit(self, cl: float = 0.95, *, rule: str = "cls") -> UpperLimit:
         """The observed limit and the expected band; no range is needed. `rule` is "cls" or "clsb"."""
         chosen = rule_named(rule)
-        limits = upper_limits(self._statistic, chosen, self._profile(), 1 - confidence_level(cl))
+        profile = self._profile()
+        limits = upper_limits(self._statistic, chosen, profile, 1 - confidence_level(cl))
         *expected, observed = limits.tolist()
-        flags = self._fits.flags + limit_flags(limits)
+        flags = self._flags + profile.flags(limits) + limit_flags(limits)
         if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:
             flags += ("the data lie far below the background; check the background model",)
         return UpperLimit(self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags)
@@ -116,8 +118,25 @@ class CLsCalculator:
     def _fits(self) -> ObservedFits:
         return self._question.observed(self._statistic.lower_bound, null=True)
 
+    @cached_property
+    def _measured_shape(self) -> tuple[str, ...]:
+        """Free parameters of the signal alone. They mean something only if there is a clear signal to measure."""
+        names, fits = self._question.signal_only(self._fits), self._fits
+        if names and (fits.q0 < _CLEAR_SIGNAL**2 or fits.free.x[0, self._question.position] <= 0):
+            raise ModelError(
+                f"a limit needs a definite signal, but {quoted(names)} is free and the data show no signal that "
+                "determines it; fix it with `model.fix`, at each value of interest, or give it a constraint"
+            )
+        return names
+
+    @property
+    def _flags(self) -> tuple[str, ...]:
+        names = self._measured_shape
+        return self._fits.flags + (f"expected values are for the fitted {quoted(names)}",) * bool(names)
+
     def _profile(self) -> Profile:
-        return self._question.profile(self._statistic.lower_bound, self._fits, self._question.background(self._fits))
+        question, lower = self._question, self._statistic.lower_bound
+        return question.profile(lower, self._fits, question.background(self._fits), self._measured_shape)
 
     def _scan(self, values: Array) -> tuple[CLsScan, Array, Array]:
         if (values < 0).any():
@@ -134,7 +153,7 @@ class CLsCalculator:
         expected = np.subtract(*expected_tails(BAND_SIGMAS[:, None], q_asimov))
         cls, clsb, clb, band = (read_only(np.exp(log)) for log in (log_clsb - log_clb, log_clsb, log_clb, expected))
         return (
-            CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._fits.flags),
+            CLsScan(self._question.poi, values, cls, clsb, clb, band, self._method, self._flags),
             q,
             q_asimov,
         )

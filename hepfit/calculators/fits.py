@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from hepfit.calculators.protocol import Likelihood, StatisticalModel
 from hepfit.calculators.statistics import Statistic
-from hepfit.core.errors import FitError, ModelError, unknown
+from hepfit.core.errors import DataError, FitError, ModelError, unknown
 from hepfit.core.result import fit_flags
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
@@ -31,6 +33,11 @@ class ObservedFits:
     null: Minimum | None
     inflation: float
     flags: tuple[str, ...]
+
+    @property
+    def q0(self) -> float:
+        """Twice the log-likelihood ratio of the free fit to the one at zero."""
+        return 2 * max(float((self.null or self.free).value[0] - self.free.value[0]), 0) / self.inflation
 
 
 class Question:
@@ -104,16 +111,18 @@ class Question:
         x[self.position] = 0
         return x
 
-    def profile(self, lower: float, fits: ObservedFits | None, truth: Array | None) -> Profile:
-        """The profile of the observed data if there are `fits`, followed by that of the Asimov data at `truth`."""
+    def profile(
+        self, lower: float, fits: ObservedFits | None, truth: Array | None, known: Sequence[str] = ()
+    ) -> Profile:
+        """The profile of the observed data if there are `fits`, followed by that of the Asimov data at `truth`.
+
+        The Asimov fits hold the parameters `known` at the truth.
+        """
         likelihood, points, values = self.likelihood, [], []
         if fits is not None:
             points, values = [fits.free.x[0]], [fits.free.value[0]]
         if truth is not None:
             asimov = likelihood.asimov(truth)
-            if len(asimov.discrete):
-                # A simpler function may fit Asimov data well enough to win by its lower penalty.
-                truth = minimize(asimov, self.task(lower, asimov).starting(truth[None]), minimizer=self.minimizer).x[0]
             likelihood = asimov if fits is None else likelihood.joined(asimov)
             with np.errstate(all="ignore"):
                 points, values = (
@@ -122,7 +131,9 @@ class Question:
                 )
         inflation = 1.0 if fits is None else fits.inflation
         task = self.task(lower, likelihood)
-        return Profile(
+        for position in (likelihood.positions[name] for name in known):
+            task.lower[-1, position] = task.upper[-1, position] = points[-1][position]
+        profile = Profile(
             likelihood,
             task,
             np.array(points),
@@ -132,11 +143,27 @@ class Question:
             self.minimizer,
             inflation,
         )
+        profile.several_valleys = likelihood.bends(self.poi)
+        return profile
+
+    def signal_only(self, fits: ObservedFits) -> tuple[str, ...]:
+        """The free parameters, such as a mass, on which nothing depends when there is no signal."""
+        likelihood, task, null = self.likelihood, fits.task, fits.null
+        candidates = likelihood.unconstrained & (task.lower[0] < task.upper[0])
+        candidates[self.position] = False
+        if null is None or not null.converged[0] or not (candidates & (null.gradient[0] == 0)).any():
+            return ()
+        with np.errstate(all="ignore"):
+            information = likelihood.evaluate(null.x, task.datasets, np.zeros(1, dtype=bool)).curvature.diagonal()[0]
+        return likelihood.names(candidates & (information == 0) & ~likelihood.dormant(null.x[0]))
 
     def _checked(self, found: Minimum, value: float) -> Minimum:
         if not found.converged[0]:
             if np.isfinite(found.value[0]):
                 raise FitError(f"the fit with {self.poi!r} fixed at {value:g} did not converge")
+            # Impossible data make the likelihood zero; any other reason is a fault of the model.
+            with contextlib.suppress(DataError):
+                self.likelihood.check(found.x[0])
             found.value[0] = np.inf
         return found
 

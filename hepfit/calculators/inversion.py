@@ -14,7 +14,6 @@ from hepfit.calculators.rules import Rule
 from hepfit.calculators.statistics import Statistic
 from hepfit.core.typing import Array
 from hepfit.engine.profile import Profile
-from hepfit.engine.roots import find_crossings
 
 BAND_SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 _NUDGE = 1e-6
@@ -69,7 +68,7 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
         pairs = np.stack([np.arange(count), np.append(np.arange(count - 1), len(q) - 1)])
         return excess_over(alpha, log_p, q[pairs], slope[pairs], _NUDGE * values)
 
-    return profile.consistently(lambda: find_crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty))
+    return profile.consistently(lambda: profile.crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty))
 
 
 def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tuple[float, float]:

@@ -55,21 +55,11 @@ class ProfileCalculator:
         """The discovery significance sqrt(q0), which is zero for a deficit."""
         question = self._question
         fits = question.observed(Q0.lower_bound, null=True)
-        null = fits.null or fits.free
-        q0, flags = 2 * max(float(null.value[0] - fits.free.value[0]), 0) / fits.inflation, fits.flags
+        q0, flags = fits.q0, fits.flags
         if np.isinf(q0):
             flags += ("the data are impossible without signal",)
-        elif q0 > 0:
-            with np.errstate(all="ignore"):
-                information = question.likelihood.evaluate(
-                    null.x, fits.task.datasets, np.zeros(1, dtype=bool)
-                ).curvature.diagonal()
-            if signal_only := question.likelihood.names(
-                (information[0] == 0)
-                & ~question.likelihood.dormant(null.x[0])
-                & (fits.task.lower[0] < fits.task.upper[0])
-            ):
-                flags += (f"a local significance: it ignores that {quoted(signal_only)} could have taken other values",)
+        elif q0 > 0 and (signal_only := question.signal_only(fits)):
+            flags += (f"a local significance, of the excess nearest to the start of {quoted(signal_only)}",)
         return Significance.asymptotic(
             question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags
         )
@@ -126,7 +116,7 @@ class ProfileCalculator:
             *ends,
             cl,
             method,
-            fits.flags + interval_flags(ends, (lower, np.inf)),
+            fits.flags + profile.flags(ends) + interval_flags(ends, (lower, np.inf)),
         )
 
     def _statistic(self, name: str | None, allowed: Any) -> tuple[Statistic, float]:

@@ -33,6 +33,9 @@ class Likelihood(Objective, Protocol):
     def names(self, chosen: Array) -> tuple[str, ...]:
         """The parameters that a mask over the vector picks."""
 
+    def bends(self, name: str) -> bool:
+        """Whether a yield depends on the parameter other than linearly."""
+
     def task(self) -> Task:
         """The fit of each data set, with the declared start and bounds."""
 

@@ -41,6 +41,13 @@ class Covariance:
         with np.errstate(all="ignore"):
             hessian = found.curvature or self._matrix(exact=True)
             scale = hessian.diagonal()[0]
+            if found.at_wall[0]:
+                # The function may be straight in a parameter that only the wall holds, as a bound would.
+                self.at_bound |= (
+                    free
+                    & (scale == 0)
+                    & (objective.evaluate(found.x, task.datasets, np.array([True]), 0.0).gradient[0] != 0)
+                )
             self.undetermined = free & ~self.at_bound & (scale == 0)
             self.included = free & ~self.at_bound & ~self.undetermined
             self._invert(hessian, self.included)

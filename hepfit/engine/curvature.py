@@ -41,12 +41,6 @@ class Curvature:
             return Curvature(self.shared[rows])
         return Curvature(self.shared[rows], self.cross[rows], self.local[rows])
 
-    def scaled(self, factor: float) -> Curvature:
-        """The matrices times a number."""
-        if self.cross is None or self.local is None:
-            return Curvature(self.shared * factor)
-        return Curvature(self.shared * factor, self.cross * factor, self.local * factor)
-
     def times(self, vectors: Array) -> Array:
         """Each matrix times its vectors, both of shape (rows, vectors, parameters)."""
         size = self.shared.shape[1]

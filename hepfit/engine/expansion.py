@@ -34,7 +34,7 @@ class _Expansion:
     """Derivatives as coefficients, one set for each row of a batch, times the members of a basis."""
 
     def __init__(self, expressions: Sequence[Expression], scope: Scope, columns: Sequence[str] = ()) -> None:
-        names = scope.varying(expressions)
+        self._names = names = scope.varying(expressions)
         self.positions = np.array([scope.positions[name] for name in names], dtype=int)
         self.selector: Selector = as_selector(self.positions)
         self._graph = Graph(names, columns, scope.constants)
@@ -73,6 +73,7 @@ class _Expansion:
         self._pair_rows, self._pair_columns = self.positions[entries[self._pair_starts, :2].T]
         self._second_members, self._second = entries[:, 2], entries[:, 3]
         self.curved = bool(len(entries))
+        self.bending = {self._names[i] for i, j, *_ in second if i == j}
         return list(basis)
 
     def _inputs(self, x: Array) -> Any:

@@ -35,6 +35,8 @@ def _onto_walls(objective: Objective, task: Task, found: Minimum) -> None:
     while len(rows) and stiffness < _STIFFEST:
         stage = task.take(rows).starting(found.x[rows])
         retreat, violation = _retreat(objective, stage, stiffness)
+        if not retreat.any():
+            break
         done = (violation < _CLOSE_TO_WALL) & found.converged[rows]
         if done.any():
             inside = stage.starting(stage.start + _SLIGHTLY_MORE * retreat)

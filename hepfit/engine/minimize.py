@@ -46,7 +46,9 @@ def minimize(
 def _retry(objective: Objective, task: Task, found: Minimum) -> None:
     """Refit the rows that failed: from the usual start, from the best of scattered points, then after MIGRAD."""
     for attempt in ("usual", "scattered", "migrad"):
-        rows = np.flatnonzero(~found.converged)
+        # Beyond a wall that nothing can satisfy, one more try is enough.
+        hopeless = found.at_wall & np.isinf(found.value) & (attempt != "usual")
+        rows = np.flatnonzero(~found.converged & ~hopeless)
         if not len(rows):
             return
         failed = task.take(rows)

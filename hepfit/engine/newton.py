@@ -15,7 +15,10 @@ TOLERANCE = 1e-7
 _MOST_EVALUATIONS = 200
 _UNDAMPED = 2e-10
 _NEAR = 2.0
+# A step that gains less than this share of its linear estimate was a leap into the dark, and may end anywhere.
+_LEAST_EFFICIENCY = 0.1
 _GROWTH = 3
+_MOST_RESCALING = 2.5
 _MOST_CORRECTIONS = 3
 _ALL = slice(None)
 
@@ -34,7 +37,7 @@ def descend(
     A row has converged only if its true Hessian is positive semi-definite in the parameters that are not
     pressed against a bound, and the step that remains would gain less than `tolerance`.
     """
-    descent = _Descent(task, warm, tolerance)
+    descent = _Descent(task, warm, tolerance, objective.magnitudes)
     live: Selector = _ALL
     for iteration in range(limit):
         trial = descent.trial(live)
@@ -55,14 +58,15 @@ class _Descent:
     distance to the minimum is below `near`.
     """
 
-    def __init__(self, task: Task, warm: bool | Array, tolerance: float) -> None:
+    def __init__(self, task: Task, warm: bool | Array, tolerance: float, magnitudes: Array) -> None:
+        self._magnitudes = magnitudes
         rows = len(task)
         self.task, self.tolerance = task, tolerance
         self.x = task.start.copy()
         self.move, self.detour, gradient = np.zeros((3, *task.start.shape))
         initial = np.array([[np.inf], [0], [LEAST_DAMPING], [1], [1], [_NEAR], [0]]).repeat(rows, axis=1)
         self.value, self.slope, self.damping, self.reach, self.length, self.near, self.corrections = initial
-        converged, at_wall, self.exact, self.running = np.zeros((4, rows), dtype=bool)
+        converged, at_wall, self.exact, self.running, self._unhindered = np.zeros((5, rows), dtype=bool)
         self.exact[:], self.running[:] = warm, True
         self.result = Minimum(self.x, self.value, gradient, converged, at_wall, np.zeros(rows, int))
         self._troubled = False
@@ -74,7 +78,7 @@ class _Descent:
         self.result.evaluations[rows] = iteration + 1
         gain, slope = self.value[rows] - point.value, self.slope[rows]
         # Up to rounding; and written so that a value which is infinite or NaN fails.
-        accepted = (gain + 1e-14 * abs(point.value) + 1e-4 * slope >= -1e-10) & (point.value > -np.inf)
+        accepted = (gain + 1e-14 * abs(point.value) + _LEAST_EFFICIENCY * slope >= -1e-10) & (point.value > -np.inf)
         if not every(accepted):
             self._troubled, rows = True, np.arange(len(self.x))[rows]
             self._reject(rows[~accepted], trial[~accepted], point.take(~accepted), gain[~accepted])
@@ -93,7 +97,7 @@ class _Descent:
         hopeful = np.isfinite(gain) & (self.corrections[rows] < _MOST_CORRECTIONS) & ~self.exact[rows]
         if hopeful.any():
             picked, x = rows[hopeful], trial[hopeful]
-            below, above = self.task.lower[picked] - x, self.task.upper[picked] - x
+            below, above = self._room(picked, x)
             step = newton_step(
                 point.curvature.take(hopeful), point.gradient[hopeful], below, above, self.damping[picked]
             )
@@ -128,18 +132,27 @@ class _Descent:
         eased = np.where(damping < 1e-9, LEAST_DAMPING, damping / np.where(length < 1, 1, 30))
         self.damping[rows] = np.where(length < 0.1, np.maximum(10 * damping, 1e-4), eased)
         reach = _GROWTH * self.reach[rows] * length
-        self.reach[rows] = reach = np.where(timid, reach, np.clip(reach, 0.05, 1))
+        self.reach[rows] = reach = np.where(timid & self._unhindered[rows], reach, np.clip(reach, 0.05, 1))
         self.length[rows], self.detour[rows], self.corrections[rows] = 1, 0, 0
         return gradient * reach[:, None]
 
-    def _step_from(self, rows: Any, x: Array, point: Point, gradient: Array, iteration: int) -> None:
+    def _room(self, rows: Any, x: Array) -> tuple[Array, Array]:
+        """How far each parameter may move down and up. A magnitude that leaps can land on a plateau."""
         below, above = self.task.lower[rows] - x, self.task.upper[rows] - x
-        step = newton_step(point.curvature, gradient, below, above, self.damping[rows])
+        for position in self._magnitudes:
+            shrunk, grown = x[:, position] * (1 / _MOST_RESCALING - 1), x[:, position] * (_MOST_RESCALING - 1)
+            below[:, position] = np.maximum(below[:, position], np.minimum(shrunk, grown))
+            above[:, position] = np.minimum(above[:, position], np.maximum(shrunk, grown))
+        return below, above
+
+    def _step_from(self, rows: Any, x: Array, point: Point, gradient: Array, iteration: int) -> None:
+        below, above = self._room(rows, x)
+        step = newton_step(point.curvature, gradient, below, above, self.damping[rows], abs(point.value))
         self.x[rows], self.value[rows], self.result.gradient[rows] = x, point.value, point.gradient
         self.result.at_wall[rows] = point.violation is not None and point.violation > 0
-        self.move[rows], self.damping[rows] = step.move, step.damping
+        self.move[rows], self.damping[rows], self._unhindered[rows] = step.move, step.damping, step.unhindered
         self.slope[rows] = slope = step.slope / self.reach[rows]
-        distance = -0.5 * slope / self.reach[rows]
+        distance = -0.5 * slope / np.minimum(self.reach[rows], 1)
         stationary = ~(distance > self.tolerance) & self.exact[rows]
         if some(stationary):
             self._settle(np.arange(len(self.x))[rows][stationary], point, stationary, below, above)
@@ -164,6 +177,6 @@ class _Descent:
         rows = rows[np.isfinite(self.slope[rows])]
         self.result.converged[rows] = True
         self.x[rows] = self.trial(rows)
-        self.value[rows] += self.slope[rows] * (1 - 0.5 * self.reach[rows])
+        self.value[rows] += self.slope[rows] * (1 - 0.5 * np.minimum(self.reach[rows], 1))
         if len(self.x) == 1 and len(rows):
             self.result.curvature = point.curvature

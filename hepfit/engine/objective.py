@@ -49,6 +49,10 @@ class Objective(Protocol):
         """The parameters in which the function has a corner at zero."""
 
     @property
+    def magnitudes(self) -> Array:
+        """The parameters, such as widths, that cannot pass through zero and act on a logarithmic scale."""
+
+    @property
     def discrete(self) -> Array:
         """The parameters that are whole numbers; only `alternatives` changes them."""
 

@@ -1,12 +1,13 @@
 """Operations that NumPy and SciPy lack, or whose derivatives need more care than a table gives."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from hepfit.core.expression import Call, Expression, Operand, Operation, Primitive, apply
+from hepfit.core.expression import Call, Expression, Operand, Operation, Primitive, Variable, apply, walk
 from hepfit.core.typing import Array
 
 
@@ -24,6 +25,27 @@ class _Held(Primitive):
 def held(value: Operand) -> Expression:
     """`value` with no derivative: for a shift or scale that cancels in the final result."""
     return apply(_Held(), value)
+
+
+@dataclass(frozen=True)
+class Positive(Primitive):
+    """One where its operand is positive and NaN elsewhere: as a factor, it makes a fit step back from there."""
+
+    __name__ = "positive_only"
+
+    def __call__(self, *values: Any) -> Any:
+        allowed = np.float64(values[0] > 0)
+        return allowed / allowed
+
+    def partial(self, index: int, call: Call) -> Operand:
+        return 0.0
+
+
+def magnitudes(expressions: Iterable[Expression]) -> set[str]:
+    """The parameters that, as they are or without their sign, are required to be `Positive`."""
+    operands = (node.operands[0] for node in walk(expressions) if isinstance(getattr(node, "op", None), Positive))
+    bare = (node.operands[0] if getattr(node, "op", None) is np.absolute else node for node in operands)
+    return {node.name for node in bare if isinstance(node, Variable)}
 
 
 @dataclass(frozen=True)

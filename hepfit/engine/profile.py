@@ -1,6 +1,6 @@
 """The profile of an objective in one parameter, for one or several data sets."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -10,7 +10,7 @@ from hepfit.core.typing import Array
 from hepfit.engine.curvature import RIGID, Factor
 from hepfit.engine.minimize import Minimizer, minimize
 from hepfit.engine.objective import Minimum, Objective, Task
-from hepfit.engine.roots import find_crossings
+from hepfit.engine.roots import find_crossings, find_outermost
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Profile:
         self.objective, self.task, self.position = objective, task, position
         self.best_x, self.best_value = best_x.copy(), best_value.copy()
         self._name, self._minimizer, self.inflation = name, minimizer, inflation
-        self.revisions = 0
+        self.revisions, self.several_valleys, self.gaps, self.undefined = 0, False, False, list[float]()
         self.sigma, self._slopes = self._tangents()
         self._known, self._known_sets = best_x.copy(), np.arange(len(task))
 
@@ -64,6 +64,7 @@ class Profile:
             if (failed := ~found.converged & np.isfinite(found.value)).any():
                 raise FitError(f"the fit with {self._name!r} fixed at {values[failed][0]:g} did not converge")
             found.value[~found.converged] = np.inf
+            self.undefined += values[~found.converged].tolist()
         self._remember(found, datasets, nearest, offset)
         self._refit_if_lower(found, values, datasets)
         return found
@@ -83,6 +84,25 @@ class Profile:
                 return result
         raise FitError(f"the profile of {self._name!r} keeps falling; the likelihood may have no maximum")
 
+    def crossings(
+        self, function: Callable[[Array, Array], tuple[Array, Array]], guess: Array, limit: Array, nearest: float = 0
+    ) -> Array:
+        """As `find_crossings`; but the outermost ones if the profile may have `several_valleys`."""
+        first = find_crossings(function, guess, limit, nearest)
+        if not self.several_valleys:
+            return first
+        outermost = find_outermost(function, first, limit, np.maximum(guess, first))
+        self.gaps = self.gaps or bool((outermost > first).any())
+        return outermost
+
+    def flags(self, ends: Iterable[float]) -> tuple[str, ...]:
+        """What to say about the ends of an interval that were found on this profile."""
+        edges = [end for end in ends if np.isclose(self.undefined, end, rtol=1e-6, atol=1e-6 * self.sigma[0]).any()]
+        return (
+            *(f"the data do not limit the end at {end:g}; the model is undefined beyond it" for end in edges),
+            *["the allowed values have gaps; these are their outermost ends"] * self.gaps,
+        )
+
     def interval(self, excess: Callable[[Array], tuple[Array, Array]], sigmas: float) -> tuple[float, float]:
         """Where `excess(values)`, given with its slope, turns positive on either side of the first best fit."""
         direction = np.array([-1.0, 1.0])
@@ -96,7 +116,7 @@ class Profile:
                 return value, slope * direction[which]
 
             limit = abs(bounds - centre)
-            distance = find_crossings(outwards, np.full(2, sigmas * self.sigma[0]), limit)
+            distance = self.crossings(outwards, np.full(2, sigmas * self.sigma[0]), limit)
             lower, upper = np.where(distance == limit, bounds, centre + direction * distance).tolist()
             return lower, upper
 

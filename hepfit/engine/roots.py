@@ -13,6 +13,36 @@ _NEWTON_TOLERANCE = 3e-4
 _BRACKET_TOLERANCE = 1e-8
 _RESIDUAL = 3e-3
 _FARTHEST = 1e7
+_PROBES = np.geomspace(0.1, 300, 24)
+
+
+def find_outermost(
+    function: Callable[[Array, Array], tuple[Array, Array]], distance: Array, limit: Array | float, scale: Array
+) -> Array:
+    """Crossings beyond those at `distance`, where a function turns negative again before `limit`."""
+    distance, limit = distance.copy(), np.broadcast_to(limit, distance.shape)
+    for index in np.flatnonzero(distance < limit):
+        probes = distance[index] + scale[index] * _PROBES
+        probes = probes[probes < limit[index]]
+        values, slopes = np.reshape([function(np.array([probe]), np.array([index])) for probe in probes], (-1, 2)).T
+        # A valley may lie between two probes without either of them being in it.
+        for left in np.flatnonzero((slopes[:-1] < 0) & (slopes[1:] > 0))[::-1]:
+            low, high = probes[left : left + 2]
+            for _ in range(12):
+                (value,), (slope,) = function(np.array([middle := (low + high) / 2]), np.array([index]))
+                probes, values = np.append(probes, middle), np.append(values, value)
+                low, high = (middle, high) if slope < 0 else (low, middle)
+                if value < 0:
+                    break
+        if (values < 0).any():
+            start = probes[values < 0].max()
+            beyond = find_crossings(
+                lambda more, which, start=start, index=index: function(start + more, which + index),  # type: ignore[misc]
+                scale[index : index + 1],
+                limit[index] - start,
+            )
+            distance[index] = limit[index] if beyond[0] == limit[index] - start else start + beyond[0]
+    return distance
 
 
 def find_crossings(

@@ -10,6 +10,7 @@ from hepfit.engine.indexing import every, some
 
 # Always applied, so that a direction which the function does not depend on is harmless.
 LEAST_DAMPING = 1e-13
+_ALL_BUT_STRAIGHT = 1e-20
 _MOST_DAMPING = 1e12
 _FIRST_REAL_DAMPING = 1e-7
 
@@ -21,32 +22,44 @@ class Step:
     move: Array
     slope: Array
     damping: Array
+    unhindered: Array | bool
+    """Whether the move stayed clear of the bounds."""
 
 
-def newton_step(curvature: Curvature, gradient: Array, below: Array, above: Array, damping: Array) -> Step:
+def newton_step(
+    curvature: Curvature, gradient: Array, below: Array, above: Array, damping: Array, size: Array | None = None
+) -> Step:
     """The step for parameters that may move between `below` (at most 0) and `above` (at least 0).
 
     The damping is relative to the matrix's diagonal, so the step does not depend on the parameters' units.
+    Given the function's `size`, no parameter alone is expected to gain far more than that: where the function
+    is all but straight, Newton's step would be absurd.
     """
     metric, held = _metric(curvature, gradient, below, above)
-    ridge = np.where(held, RIGID, damping[:, None] * metric)
+    floor: Array | float = 0.0
+    if size is not None:
+        floor = np.maximum(gradient * gradient / (10 * size + 100)[:, None] - metric, 0)
+        metric = metric + floor
+    ridge = np.where(held, RIGID, damping[:, None] * metric + floor)
     factor = Factor(curvature, ridge)
     move = factor.solve(-gradient[:, None])[:, 0]
     if not every(factor.ok):
         damping, rows = damping.copy(), np.flatnonzero(~factor.ok)
         while len(rows):
             damping[rows] = np.maximum(10 * damping[rows], np.minimum(1000 * damping[rows], _FIRST_REAL_DAMPING))
-            ridge[rows] = np.where(held[rows], RIGID, damping[rows, None] * metric[rows])
+            ridge[rows] = np.maximum(ridge[rows], damping[rows, None] * metric[rows])
             factor = Factor(curvature.take(rows), ridge[rows])
             move[rows] = np.where(factor.ok[:, None], factor.solve(-gradient[rows, None])[:, 0], np.nan)
             rows = rows[~factor.ok & (damping[rows] < _MOST_DAMPING)]
     move[held] = 0
     crossing = (move < below) | (move > above)
+    unhindered: Array | bool = True
     if some(crossing):
-        rows = np.flatnonzero(crossing.any(axis=1))
+        unhindered = ~crossing.any(axis=1)
+        rows = np.flatnonzero(~unhindered)
         theirs = curvature if len(rows) == len(move) else curvature.take(rows)
         move[rows] = _pinned_step(theirs, gradient[rows], move[rows], below[rows], above[rows], ridge[rows])
-    return Step(move, np.vecdot(gradient, move), damping)
+    return Step(move, np.vecdot(gradient, move), damping, unhindered)
 
 
 def escape_saddle(curvature: Curvature, gradient: Array, below: Array, above: Array, damping: Array) -> Array:
@@ -67,7 +80,7 @@ def _metric(curvature: Curvature, gradient: Array, below: Array, above: Array) -
     metric = abs(curvature.diagonal())
     held = np.where(gradient > 0, below, above) == 0
     if not every(metric):
-        metric = np.where(metric == 0, gradient * gradient, metric)
+        metric = np.where(metric == 0, _ALL_BUT_STRAIGHT * gradient * gradient, metric)
         held |= metric == 0
     return metric, held
 

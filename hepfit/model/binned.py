@@ -12,7 +12,7 @@ from hepfit.core.typing import Array
 from hepfit.engine.curvature import Curvature
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, Scope
 from hepfit.engine.objective import Point
-from hepfit.model.counts import CountLaw
+from hepfit.model.counts import BinErrors, CountLaw
 from hepfit.model.layout import Layout
 from hepfit.model.plan import ChannelPlan
 from hepfit.model.templates import TemplateBlock, Yields
@@ -83,20 +83,20 @@ class BinnedTerm:
             jacobian[:, 0, formula.bins][..., expansion.selector] += slopes
         return jacobian
 
-    def value(self, x: Array, counts: Array, variances: Array | None, stiffness: float) -> Array:
+    def value(self, x: Array, counts: Array, errors: BinErrors | None, stiffness: float) -> Array:
         """Half the deviance."""
-        return self.law.terms(self.predict(x, counts).expected, counts, variances, None, stiffness).value
+        return self.law.terms(self.predict(x, counts).expected, counts, errors, None, stiffness).value
 
     def evaluate(
-        self, x: Array, counts: Array, variances: Array | None, exact: Array, stiffness: float, *, score: bool = False
+        self, x: Array, counts: Array, errors: BinErrors | None, exact: Array, stiffness: float, *, score: bool = False
     ) -> Point:
         """Half the deviance with its derivatives. With `score`, the matrix is the variance of the gradient."""
         rows, second_order = len(x), bool(np.count_nonzero(exact))
         prediction = self.predict(x, counts, 1 + second_order)
-        terms = self.law.terms(prediction.expected, counts, variances, exact, stiffness)
+        terms = self.law.terms(prediction.expected, counts, errors, exact, stiffness)
         weight = terms.weight
-        if score and variances is not None:
-            weight = np.where(np.isnan(variances), weight, variances * weight**2)
+        if score and errors is not None:
+            weight = np.where(np.isnan(errors.variances), weight, errors.variances * weight**2)
         derivatives = self.jacobian(prediction)
         jacobian = derivatives[:, 0]
         weighted = jacobian * weight[:, :, None]

@@ -146,7 +146,7 @@ class Channel:
             pdfs = [sample.pdf for sample in samples if sample.pdf is not None]
             observables = tuple(by_name(o for pdf in pdfs for o in pdf.observables).values())
             for pdf in pdfs:
-                if conditions := getattr(pdf, "conditions", ()):
+                if conditions := pdf.conditions:
                     raise ModelError(
                         f"{pdf.name} depends on {quoted(o.name for o in conditions)} without saying how that is "
                         "distributed; multiply each component by a PDF of it, such as a Template or a KDE"
@@ -172,7 +172,9 @@ class Channel:
         with located(f"channel {self.name!r}"):
             if ranges is not None and not axes:
                 raise ModelError("it has no observable or bin edges that a range could refer to; name the `channels`")
-            return self.changed(region=None if ranges is None else Region.of(ranges, axes, outside=outside))
+            return self.changed(
+                region=None if ranges is None else Region.of(ranges, axes, outside=outside, within=self.region)
+            )
 
     def changed(self, **settings: Any) -> Channel:
         """A copy with another `region` or `least_squares`."""

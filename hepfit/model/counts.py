@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -15,11 +16,21 @@ from hepfit.model.plan import ChannelPlan
 from hepfit.model.poisson import PoissonTerms, poisson_terms, random_counts, saturated
 
 
+@dataclass(frozen=True)
+class BinErrors:
+    """What weighted and least-squares bins need beyond their contents, as one row for all data sets.
+
+    `variances` is NaN where a count is simply Poisson. `gains` turn sums of weights into effective counts.
+    """
+
+    variances: Array
+    gains: Array | float = 1.0
+
+
 class CountLaw:
     """The law of all bins of a layout.
 
     Counts have the shape (data sets, bins); padding bins expect and hold one event, which adds nothing.
-    Variances have one row for all data sets, and are NaN where the count is simply Poisson.
     """
 
     def __init__(self, plans: Sequence[ChannelPlan], layout: Layout) -> None:
@@ -32,7 +43,7 @@ class CountLaw:
         self.poisson = ~(self.blinded | self.gaussian)
         self._all_poisson = bool(self.poisson.all())
 
-    def observed(self, data: Dataset) -> tuple[Array, Array | None]:
+    def observed(self, data: Dataset, gains: Mapping[str, float]) -> tuple[Array, BinErrors | None]:
         """The counts and variances of a matched data set."""
         counts, variances = np.ones((1, len(self._padding))), None
         for plan in self._plans:
@@ -46,50 +57,52 @@ class CountLaw:
                 f"{self.place(int(np.argmax(errorless)))}: least squares needs a positive variance in every bin; "
                 "merge bins, give variances, or use the likelihood"
             )
-        return counts, variances
+        if variances is None:
+            return counts, None
+        by_bin = np.ones(len(self._padding))
+        for name in gains.keys() & self._ranges.keys():
+            by_bin[self._ranges[name]] = gains[name]
+        return counts, BinErrors(variances, by_bin)
 
-    def histogram(self, plan: ChannelPlan, counts: Array, variances: Array | None) -> Histogram:
+    def histogram(self, plan: ChannelPlan, counts: Array, errors: BinErrors | None) -> Histogram:
         """One channel's part of a row of counts."""
         bins, shape = self._ranges[plan.channel.name], [len(axis) - 1 for axis in plan.edges] or -1
-        errors = (
-            None
-            if variances is None or np.isnan(variances[0, bins]).all()
-            else np.nan_to_num(variances[0, bins]).reshape(shape)
-        )
-        return Histogram(counts[bins].reshape(shape), *plan.edges, variances=errors)
+        if errors is None or np.isnan(errors.variances[0, bins]).all():
+            return Histogram(counts[bins].reshape(shape), *plan.edges)
+        variances = np.nan_to_num(errors.variances[0, bins]).reshape(shape)
+        return Histogram(counts[bins].reshape(shape), *plan.edges, variances=variances)
 
     def terms(
-        self, expected: Array, counts: Array, variances: Array | None, exact: Array | None, stiffness: float
+        self, expected: Array, counts: Array, errors: BinErrors | None, exact: Array | None, stiffness: float
     ) -> PoissonTerms:
         """Half the deviance or chi-square, and its derivatives by the expected counts."""
-        if self._all_poisson:
+        if self._all_poisson and errors is None:
             return poisson_terms(expected, counts, exact, stiffness)
+        gains = 1.0 if errors is None else errors.gains
+        expected, counts = expected * gains, counts * gains
         terms = poisson_terms(np.where(self.poisson, expected, 1), np.where(self.poisson, counts, 1), exact, stiffness)
         # A blinded bin has no count, but its expectation may not go negative either.
         depth = np.minimum(expected, 0) * self.blinded
         residual, weight = depth, stiffness * (depth < 0)
-        if variances is not None:
+        if errors is not None:
             residual = np.where(self.gaussian, expected - counts, depth)
-            weight = np.where(self.gaussian, 1 / variances, weight)
+            weight = np.where(self.gaussian, 1 / errors.variances, weight)
         violation = (0 if terms.violation is None else terms.violation) - depth.sum(axis=1)
-        value = terms.value + 0.5 * np.vecdot(weight * residual, residual)
-        return PoissonTerms(
-            value, terms.slope + weight * residual, np.where(self.poisson, terms.weight, weight), violation
-        )
+        value, slope = terms.value + 0.5 * np.vecdot(weight * residual, residual), terms.slope + weight * residual
+        return PoissonTerms(value, slope * gains, np.where(self.poisson, terms.weight, weight) * gains**2, violation)
 
     def constant(self, counts: Array) -> float:
         """What makes half the deviance the negative log-likelihood. Half a chi-square is left as it is."""
         return saturated(counts[self.poisson & ~self._padding])
 
-    def errors_of_new_data(self, expected: Array, variances: Array | None) -> Array | None:
-        """The variances that generated data have: those observed, or else those of Poisson counts."""
-        return (
-            np.where(self.gaussian, expected if variances is None else variances, np.nan)
-            if self.gaussian.any()
-            else None
-        )
+    def errors_of_new_data(self, expected: Array, errors: BinErrors | None) -> BinErrors | None:
+        """Least-squares bins keep the variances that were observed, or else take those of Poisson counts."""
+        if errors is None and not self.gaussian.any():
+            return None
+        errors = errors or BinErrors(expected)
+        return BinErrors(np.where(self.gaussian, errors.variances, np.nan), errors.gains)
 
-    def random(self, expected: Array, variances: Array | None, count: int, rng: np.random.Generator) -> Array:
+    def random(self, expected: Array, errors: BinErrors | None, count: int, rng: np.random.Generator) -> Array:
         """`count` random rows. A channel without a yield keeps its number of events."""
         counts = random_counts(np.broadcast_to(expected, (count, expected.shape[1])), rng)
         counts[:, self._padding] = 1
@@ -100,9 +113,9 @@ class CountLaw:
                 counts[:, bins] = (
                     rng.multinomial(round(size[0, 0]), expected[:, bins] / size, count) if size.all() else 0
                 )
-        if variances is not None:
+        if errors is not None:
             counts[:, self.gaussian] = rng.normal(
-                expected[:, self.gaussian], np.sqrt(variances[:, self.gaussian]), (count, self.gaussian.sum())
+                expected[:, self.gaussian], np.sqrt(errors.variances[:, self.gaussian]), (count, self.gaussian.sum())
             )
         return counts
 

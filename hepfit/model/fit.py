@@ -99,6 +99,7 @@ class FitResult(Result):
         profile = Profile(likelihood, task, task.start, value, position, name, self.minimizer, inflation)
         ends = profile.likelihood_interval(-ndtri((1 - confidence_level(cl)) / 2))
         flags = interval_flags(ends, (task.lower[0, position], task.upper[0, position]))
+        flags += profile.flags(ends)
         if profile.revisions:
             flags += (f"the profile has a lower minimum than this fit, at {name} = {profile.estimates[0]:g}",)
         return Interval(name, float(profile.estimates[0]), *ends, cl, "profile likelihood", flags)
@@ -141,7 +142,7 @@ def run_fit(model: Model, data: Dataset, likelihood: Likelihood, task: Task, min
     return FitResult(
         values=FrozenMap(structure.named(found.x[0])),
         errors=FrozenMap(structure.named(errors)),
-        nll=likelihood.nll(found.value[0]),
+        nll=likelihood.nll(found.x[0], found.value[0]),
         valid=converged and covariance.ok and not undetermined,
         converged=converged,
         flags=tuple(text for text, applies in flags.items() if applies) + remarks,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,10 @@ from hepfit.engine.curvature import Curvature
 from hepfit.engine.indexing import rows_of
 from hepfit.engine.objective import SOFT, Point, Task
 from hepfit.model.binned import BinnedTerm
+from hepfit.model.counts import BinErrors
 from hepfit.model.events import EventBatch
 from hepfit.model.poisson import NEGLIGIBLE_COUNT
+from hepfit.model.second_minima import other_valleys
 from hepfit.model.structure import Structure
 
 
@@ -25,25 +27,27 @@ class Likelihood:
     """The negative log-likelihood of each data set, less a constant that makes it small and precise.
 
     It is an `Objective` of the engine. `counts` and `auxiliary` have one row for each data set, and `events`
-    has one batch for each unbinned channel. `variances` is that of `CountLaw`.
-    `excluded` counts the events that lay outside each channel's range. For weighted data the function is also
-    multiplied by `gain`, the effective number of events for each unit of weight, because the minimiser's
-    tolerances assume that one half is one sigma.
+    has one batch for each unbinned channel. `excluded` counts the events that lay outside each channel's range.
+    A weighted channel's term is multiplied by its entry in `gains`, the effective number of events for each unit
+    of weight, so that its say against other channels and constraints does not depend on that unit.
     """
 
     structure: Structure
     counts: Array
     auxiliary: Array
     events: Sequence[EventBatch]
-    variances: Array | None = None
+    errors: BinErrors | None = None
     excluded: Mapping[str, float] = field(default_factory=dict)
-    gain: float = 1.0
-    weighted: bool = False
+    gains: Mapping[str, float] = field(default_factory=dict)
+    least_penalty: Array | None = None
+    """For each data set. Asimov data must not prefer a simpler function to the one that made them."""
 
     @classmethod
     def of(cls, structure: Structure, data: Dataset, excluded: Mapping[str, float]) -> Likelihood:
         """The likelihood of one data set that has been matched to the model."""
-        counts, variances = structure.binned.law.observed(data) if structure.binned else (np.empty((1, 0)), None)
+        channels = (plan.channel for plan in structure.plans)
+        gains = {c.name: _gain(c.name, data[c.name]) for c in channels if data[c.name].weighted and not c.least_squares}
+        counts, errors = structure.binned.law.observed(data, gains) if structure.binned else (np.empty((1, 0)), None)
         batches = []
         for term in structure.unbinned:
             events = data[term.channel.name]
@@ -59,10 +63,9 @@ class Likelihood:
                     events.variances[None] if events.weighted else None,
                 )
             )
-        channels = (plan.channel for plan in structure.plans)
-        weighted = [data[c.name] for c in channels if data[c.name].weighted and not c.least_squares]
-        auxiliary = structure.auxiliary.measured(data.auxiliary)
-        likelihood = cls(structure, counts, auxiliary, batches, variances, excluded, _gain(weighted), bool(weighted))
+        likelihood = cls(
+            structure, counts, structure.auxiliary.measured(data.auxiliary), batches, errors, excluded, gains
+        )
         if structure.binned:
             likelihood._require_possible(structure.binned, structure.binned.always_empty, "no sample can expect any")
         return likelihood
@@ -98,6 +101,11 @@ class Likelihood:
         return self.structure.kinks
 
     @property
+    def magnitudes(self) -> Array:
+        """The parameters that a shape requires to be positive, or to keep their sign."""
+        return self.structure.magnitudes
+
+    @property
     def discrete(self) -> Array:
         """The parameters that are whole numbers and have no derivative."""
         return self.structure.choices.positions
@@ -117,6 +125,10 @@ class Likelihood:
         names = self.structure.names
         return tuple(names[index] for index in np.flatnonzero(chosen[self.structure.order]).tolist())
 
+    def bends(self, name: str) -> bool:
+        """Whether a yield depends on the parameter other than linearly, which can give several valleys."""
+        return name in self.structure.bending
+
     def task(self) -> Task:
         """The fit of each data set, with the declared start and bounds."""
         return Task.of(self.start, self.structure.lower, self.structure.upper, np.arange(len(self)))
@@ -126,60 +138,77 @@ class Likelihood:
         structure = self.structure
         value = np.zeros(len(x)) + structure.auxiliary.value(x, rows_of(self.auxiliary, datasets), stiffness)
         if structure.binned:
-            value += structure.binned.value(x, rows_of(self.counts, datasets), self.variances, stiffness)
+            value += structure.binned.value(x, rows_of(self.counts, datasets), self.errors, stiffness)
         for term, events in zip(structure.unbinned, self.events, strict=True):
-            value += term.value(x, events, datasets, stiffness)
-        return value * self.gain + structure.choices.penalty(x)
+            value += term.value(x, events, datasets, stiffness) * self.gains.get(term.channel.name, 1.0)
+        return value + self._penalty(x, datasets)
 
     def evaluate(self, x: Array, datasets: Array, exact: Array, stiffness: float = SOFT) -> Point:
         """The function with its derivatives."""
         point = self._without_events(x, datasets, exact, stiffness)
         for term, events in zip(self.structure.unbinned, self.events, strict=True):
-            term.add(point, x, events, datasets, exact, stiffness)
-        if self.gain != 1:
-            point.value, point.gradient = point.value * self.gain, point.gradient * self.gain
-            point.curvature = point.curvature.scaled(self.gain)
+            if (gain := self.gains.get(term.channel.name)) is None:
+                term.add(point, x, events, datasets, exact, stiffness)
+                continue
+            own = Point(
+                np.zeros(len(x)), np.zeros(x.shape), Curvature(np.zeros(point.curvature.shared.shape)), point.violation
+            )
+            term.add(own, x, events, datasets, exact, stiffness)
+            point.value += gain * own.value
+            point.gradient += gain * own.gradient
+            point.curvature.shared += gain * own.curvature.shared
+            point.violation = own.violation
         if len(self.discrete):
-            point.value += self.structure.choices.penalty(x)
+            point.value += self._penalty(x, datasets)
         return point
 
     def alternatives(self, x: Array, datasets: Array, free: Array) -> tuple[Array, Array]:
-        """Starts that may lead lower: beyond the fold of a one-sided systematic, or with another option."""
+        """Starts that may lead lower: beyond a one-sided systematic's fold, another option, another coupling."""
         structure, owners, starts = self.structure, datasets[:0], x[:0]
         if structure.second_minima is not None:
             counts, auxiliary = rows_of(self.counts, datasets), rows_of(self.auxiliary, datasets)
-            owners, starts = structure.second_minima.starts(x, counts, self.variances, auxiliary, free)
-        if len(self.discrete):
-            more_owners, more_starts = structure.choices.starts(x, free)
-            return np.concatenate([owners, more_owners]), np.concatenate([starts, more_starts])
-        return owners, starts
+            owners, starts = structure.second_minima.starts(x, counts, self.errors, auxiliary, free)
+        more = [structure.choices.starts(x, free)] if len(self.discrete) else []
+        more += [other_valleys(x, free, position, self.start[position]) for position in structure.couplings]
+        if not more:
+            return owners, starts
+        return np.concatenate([owners, *(rows for rows, _ in more)]), np.concatenate(
+            [starts, *(new for _, new in more)]
+        )
 
     def dormant(self, x: Array) -> Array:
         """The parameters that have no error at `x` by design: choices, and those of options not chosen."""
         return self.structure.choices.dormant(x)
 
-    def nll(self, value: float) -> float:
-        """A value of the first data set's function, as the negative log-likelihood of pyhf and RooFit."""
+    def nll(self, x: Array, value: float) -> float:
+        """The first data set's negative log-likelihood as pyhf and RooFit define it, from its `value` at `x`."""
+        if self.gains:
+            plain = replace(self, gains={}, errors=self.errors and BinErrors(self.errors.variances))
+            with np.errstate(all="ignore"):
+                value = plain.value(x[None], np.zeros(1, dtype=int), 0.0)[0]
         binned = self.structure.binned.law.constant(self.counts[0]) if self.structure.binned else 0.0
-        return float(value) / self.gain + binned + self.structure.auxiliary.constant(self.auxiliary[0])
+        return float(value) + binned + self.structure.auxiliary.constant(self.auxiliary[0])
 
     def score_variance(self, x: Array) -> Curvature | None:
         """The variance of the first data set's gradient if it is weighted; otherwise that is the Hessian."""
-        if not self.weighted:
+        if not self.gains:
             return None
         with np.errstate(all="ignore"):
             curvature = self._without_events(
                 x[None], np.zeros(1, dtype=int), np.zeros(1, dtype=bool), 0.0, score=True
             ).curvature
             for term, events in zip(self.structure.unbinned, self.events, strict=True):
-                term.add_score_variance(curvature.shared, x[None], events)
-        return curvature.scaled(self.gain**2)
+                term.add_score_variance(curvature.shared, x[None], events, self.gains.get(term.channel.name, 1.0))
+        return curvature
 
     def joined(self, other: Likelihood) -> Likelihood:
         """This one's data sets followed by those of `other`, which was made from it."""
         events = [EventBatch.concatenate(pair) for pair in zip(self.events, other.events, strict=True)]
         counts, auxiliary = np.vstack([self.counts, other.counts]), np.vstack([self.auxiliary, other.auxiliary])
-        return Likelihood(self.structure, counts, auxiliary, events, other.variances, gain=self.gain)
+        least = np.concatenate(
+            [np.zeros(len(part)) if part.least_penalty is None else part.least_penalty for part in (self, other)]
+        )
+        return replace(other, counts=counts, auxiliary=auxiliary, events=events, least_penalty=least)
 
     def asimov(self, x: Array) -> Likelihood:
         """The data set in which every measurement has its expected value at `x`."""
@@ -188,20 +217,35 @@ class Likelihood:
             with located(f"channel {term.channel.name!r}"):
                 events.append(term.asimov(values, observed.totals[0]))
         counts = self._expected_counts(x[None])
-        variances = structure.binned.law.errors_of_new_data(counts, self.variances) if structure.binned else None
-        return Likelihood(structure, counts, structure.auxiliary.expected(x[None]), events, variances, gain=self.gain)
+        errors = structure.binned.law.errors_of_new_data(counts, self.errors) if structure.binned else None
+        return Likelihood(
+            structure,
+            counts,
+            structure.auxiliary.expected(x[None]),
+            events,
+            errors,
+            {},
+            self.gains,
+            np.zeros(1) + structure.choices.penalty(x[None]),
+        )
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Likelihood:
         """`count` random data sets at `x`. A channel without a yield keeps the size of the first data set."""
-        structure, counts, variances, events = self.structure, np.empty((count, 0)), None, []
+        structure, counts, errors, events = self.structure, np.empty((count, 0)), None, []
         if structure.binned:
             expected = self._expected_counts(x[None])
-            variances = structure.binned.law.errors_of_new_data(expected, self.variances)
-            counts = structure.binned.law.random(expected, variances, count, rng)
+            errors = structure.binned.law.errors_of_new_data(expected, self.errors)
+            counts = structure.binned.law.random(expected, errors, count, rng)
         for term, observed in zip(structure.unbinned, self.events, strict=True):
             with located(f"channel {term.channel.name!r}"):
                 events.append(term.sample(structure.named(x), observed.totals[0], count, rng))
-        return Likelihood(structure, counts, structure.auxiliary.sample(x[None], count, rng), events, variances)
+        return Likelihood(
+            structure,
+            counts,
+            structure.auxiliary.sample(x[None], count, rng),
+            events,
+            errors and BinErrors(errors.variances),
+        )
 
     def yields(self, x: Array) -> dict[str, dict[str, Array]]:
         """The expected events in each bin, by channel and label. An unbinned channel counts as one bin."""
@@ -225,7 +269,7 @@ class Likelihood:
         structure, channels, batches = self.structure, dict[str, Events | Histogram](), iter(self.events)
         for plan in structure.plans:
             if plan.bins and structure.binned:
-                channels[plan.channel.name] = structure.binned.law.histogram(plan, self.counts[index], self.variances)
+                channels[plan.channel.name] = structure.binned.law.histogram(plan, self.counts[index], self.errors)
             else:
                 columns, weights = next(batches).dataset(index)
                 names = [observable.name for observable in plan.channel.observables]
@@ -248,13 +292,17 @@ class Likelihood:
                 found = constraint.target.evaluate(values)
                 raise ModelError(f"the constraint {constraint.name!r} needs a positive value, not {found:g}")
 
+    def _penalty(self, x: Array, datasets: Array) -> Array | float:
+        penalty = self.structure.choices.penalty(x)
+        return penalty if self.least_penalty is None else np.maximum(penalty, self.least_penalty[datasets])
+
     def _without_events(
         self, x: Array, datasets: Array, exact: Array, stiffness: float, *, score: bool = False
     ) -> Point:
         structure = self.structure
         if structure.binned:
             point = structure.binned.evaluate(
-                x, rows_of(self.counts, datasets), self.variances, exact, stiffness, score=score
+                x, rows_of(self.counts, datasets), self.errors, exact, stiffness, score=score
             )
         else:
             point = Point(np.zeros(len(x)), np.zeros(x.shape), Curvature(np.zeros((*x.shape, x.shape[1]))))
@@ -285,8 +333,10 @@ class Likelihood:
             raise DataError(f"{binned.law.place(index)}: {self.counts[0, index]:g} events are observed where {reason}")
 
 
-def _gain(weighted: Sequence[Any]) -> float:
-    total, variance = sum(entry.total for entry in weighted), sum(entry.variances.sum() for entry in weighted)
-    if weighted and not (total > 0 and variance > 0):
-        raise DataError(f"the weights sum to {total:g} with the variance {variance:g}; both must be positive")
-    return float(total / variance) if weighted else 1.0
+def _gain(channel: str, data: Any) -> float:
+    total, variance = data.total, data.variances.sum()
+    if not (total > 0 and variance > 0):
+        raise DataError(
+            f"channel {channel!r}: the weights sum to {total:g} with the variance {variance:g}; both must be positive"
+        )
+    return float(total / variance)

@@ -122,7 +122,7 @@ class Model:
         """A copy that fits only the data within `ranges`; yields still refer to the observables' whole range.
 
         `ranges` is a pair (low, high) or a list of them, with a dictionary of pairs by observable name in
-        place of each pair if there are several observables. `None` lifts the restriction.
+        place of each pair if there are several observables. Restrictions add up, and `None` lifts them.
         """
         return self._changing(channels, lambda channel: channel.restricted(ranges))
 
@@ -193,7 +193,7 @@ class Model:
             value, beyond_wall = (
                 likelihood.value(x[None], np.zeros(1, dtype=int), stiffness)[0] for stiffness in (0.0, 1.0)
             )
-        return likelihood.nll(value) if beyond_wall - value < 1e-10 else np.inf
+        return likelihood.nll(x, value) if beyond_wall - value < 1e-10 else np.inf
 
     def generate(
         self, params: Params = None, *, size: int | Mapping[str, int] | None = None, rng: Seed = None

@@ -113,7 +113,7 @@ def _label(channel: Channel, sample: Sample, weight: Expression, shape: PDF) -> 
     if sample.name != channel.name and sample.pdf is not None:
         return sample.name if len(sample.pdf.components) == 1 else f"{sample.name}: {shape.name}"
     names = {variable.name for variable in variables_in([weight])}
-    return names.pop() if len(names) == 1 and channel.extended and shape.name == type(shape).__name__ else shape.name
+    return names.pop() if len(names) == 1 and channel.extended and not shape.named else shape.name
 
 
 def _unique(label: str, taken: set[str]) -> str:

@@ -26,8 +26,10 @@ class Region:
     boxes: Array
 
     @classmethod
-    def of(cls, ranges: Any, axes: Sequence[Observable], *, outside: bool = False) -> Region:
-        """What lies within any of `ranges`, or `outside` all of them.
+    def of(
+        cls, ranges: Any, axes: Sequence[Observable], *, outside: bool = False, within: Region | None = None
+    ) -> Region:
+        """What lies within any of `ranges`, or `outside` all of them; and `within` an earlier region.
 
         A range is a pair (low, high) or, for several axes, a dictionary of pairs by observable name.
         """
@@ -39,9 +41,11 @@ class Region:
         given = cls(
             np.array([_box(entry, axes) for entry in ([ranges] if single else ranges)]).reshape(-1, len(axes), 2)
         )
-        cuts = [np.unique([axis.low, axis.high, *given.boxes[:, index].ravel()]) for index, axis in enumerate(axes)]
+        boxes = given.boxes if within is None else np.concatenate([given.boxes, within.boxes])
+        cuts = [np.unique([axis.low, axis.high, *boxes[:, index].ravel()]) for index, axis in enumerate(axes)]
         cells = np.array(list(itertools.product(*(list(itertools.pairwise(axis)) for axis in cuts))))
-        kept = cells[given.contains(list(cells.mean(axis=2).T)) != outside]
+        centres = list(cells.mean(axis=2).T)
+        kept = cells[(given.contains(centres) != outside) & (within is None or within.contains(centres))]
         if not len(kept):
             raise ModelError("the fit range is empty")
         return cls(read_only(kept))

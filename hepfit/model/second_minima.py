@@ -13,15 +13,18 @@ from hepfit.core.typing import Array
 from hepfit.engine.indexing import some
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
+from hepfit.model.counts import BinErrors
 
 _GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, -0.1, 0.1, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
 _NEAR_FOLD = 0.05
+_COUPLING_FACTORS = np.array([-10.0, -1.0, 1.0, 10.0])
+_BESIDE_CORNER = np.array([-1e-4, -2e-4, 1e-4, 2e-4])
 
 
 class SecondMinima:
     """Finds starting points from which a fit may reach a lower minimum."""
 
-    def __init__(self, binned: BinnedTerm, auxiliary: AuxiliaryTerm) -> None:
+    def __init__(self, binned: BinnedTerm, auxiliary: AuxiliaryTerm, kinks: Array) -> None:
         self._binned, templates = binned, binned.templates
         everything = np.arange(binned.layout.shared)
         selectors = [group.selector for group in templates.factor_groups] + [
@@ -33,19 +36,30 @@ class SecondMinima:
             auxiliary.precision[self._systematics],
             auxiliary.column[self._systematics],
         )
-        self._factors = np.ones((len(everything), len(_GRID), templates.shape[0] * templates.shape[1]))
+        self._kinks = kinks[kinks >= self._first] - self._first
+        self._grid = np.concatenate([_GRID, _BESIDE_CORNER]) if len(self._kinks) else _GRID
+        self._factors = np.ones((len(everything), len(self._grid), templates.shape[0] * templates.shape[1]))
         for group in templates.factor_groups:
-            alpha = np.tile(_GRID, (len(everything[group.selector]), 1))
+            alpha = np.tile(self._grid, (len(everything[group.selector]), 1))
             self._factors[group.selector] *= group.factors(alpha, 1)[:, :, 0]
-        self._evens = [group.even(_GRID)[0] for group in templates.shift_groups]
+        self._evens = [group.even(self._grid)[0] for group in templates.shift_groups]
 
     def starts(
-        self, x: Array, counts: Array, variances: Array | None, measured: Array, free: Array
+        self, x: Array, counts: Array, errors: BinErrors | None, measured: Array, free: Array
     ) -> tuple[Array, Array]:
         """The rows of the minima `x` that are worth another fit, and the point to start each from."""
         if not len(self._precision):
             return np.zeros(0, dtype=int), x[:0]
-        change, alpha = self._tangent_change(x, counts, variances, measured), x[:, self._systematics, None]
+        change, alpha = self._tangent_change(x, counts, errors, measured), x[:, self._systematics, None]
+        if len(self._kinks):
+            # Across a corner, a second minimum can be too close and too shallow for the grid: look at the slope.
+            change, beside = change[:, :, : len(_GRID)], change[:, self._kinks, len(_GRID) :]
+            slopes = (beside[:, :, 1::2] - beside[:, :, ::2]) / abs(_BESIDE_CORNER[0])
+            across = alpha[:, self._kinks] * _BESIDE_CORNER[::2] < -1e-10
+            innermost = (slice(None), self._kinks, slice(len(_GRID) // 2 - 1, len(_GRID) // 2 + 1))
+            change[innermost] = np.where(
+                across & (slopes < _NEAR_FOLD) & (abs(alpha[:, self._kinks]) < 0.5), -1, change[innermost]
+            )
         if not some(change < 0):
             return np.zeros(0, dtype=int), x[:0]
         elsewhere = (alpha * _GRID <= _NEAR_FOLD * abs(_GRID)) | (abs(_GRID - alpha) > 1)
@@ -58,13 +72,13 @@ class SecondMinima:
         starts[np.arange(len(rows)), self._first + parameters] = chosen
         return rows, starts
 
-    def _tangent_change(self, x: Array, counts: Array, variances: Array | None, measured: Array) -> Array:
+    def _tangent_change(self, x: Array, counts: Array, errors: BinErrors | None, measured: Array) -> Array:
         """The change of the tangent plus the constraint, as (rows, systematics, grid)."""
         templates, rows = self._binned.templates, len(x)
         prediction = self._binned.predict(x, counts)
         y = prediction.yields
         shapes, shifts = templates.contract(
-            y, self._binned.law.terms(prediction.expected, counts, variances, None, 0.0).slope
+            y, self._binned.law.terms(prediction.expected, counts, errors, None, 0.0).slope
         )
         terms = np.zeros((len(self._factors), rows, 1 + 2 * len(shifts), shapes.shape[1]))
         terms[:, :, 0] = shapes * y.norm
@@ -73,7 +87,7 @@ class SecondMinima:
         for factor_group, values in zip(templates.factor_groups, y.factors, strict=True):
             terms[factor_group.selector] /= values
         moved = (terms.reshape(len(terms), -1, shapes.shape[1]) @ self._factors.mT).reshape(
-            len(terms), rows, -1, len(_GRID)
+            len(terms), rows, -1, len(self._grid)
         )
         change = moved[:, :, 0] - np.vecdot(shapes, y.norm)[:, None]
         for index, (group, even) in enumerate(zip(templates.shift_groups, y.evens, strict=True)):
@@ -81,10 +95,19 @@ class SecondMinima:
                 moved[group.selector, :, 1 + 2 * index],
                 moved[group.selector, :, 2 + 2 * index],
             )
-            change[group.selector] += odd_sums * (_GRID - x.T[group.selector, :, None]) + even_sums * (
+            change[group.selector] += odd_sums * (self._grid - x.T[group.selector, :, None]) + even_sums * (
                 self._evens[index] - even[0].T[:, :, None]
             )
         alpha, centre = x[:, self._systematics, None], measured[:, self._column, None]
         return change[self._systematics].transpose(1, 0, 2) + 0.5 * self._precision[:, None] * (
-            (_GRID - centre) ** 2 - (alpha - centre) ** 2
+            (self._grid - centre) ** 2 - (alpha - centre) ** 2
         )
+
+
+def other_valleys(x: Array, free: Array, position: int, declared: float) -> tuple[Array, Array]:
+    """Starts for a free parameter in which yields interfere, so that quite another value may give the same ones."""
+    rows = np.flatnonzero(free[:, position])
+    starts = x[rows].repeat(len(_COUPLING_FACTORS), axis=0)
+    size = np.maximum(abs(x[rows, position]), abs(declared) or 1.0)
+    starts[:, position] = np.outer(size, _COUPLING_FACTORS).ravel()
+    return rows.repeat(len(_COUPLING_FACTORS)), starts

@@ -7,8 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from hepfit.core.errors import located
+from hepfit.core.expression import variables_in
 from hepfit.core.typing import Array
-from hepfit.engine.expansion import Scope
+from hepfit.engine.expansion import ScalarExpansion, Scope
+from hepfit.engine.primitives import magnitudes
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.channel import Channel
@@ -51,7 +53,6 @@ class Structure:
         self.unbinned = [UnbinnedTerm(plan, scope) for plan in self.plans if not plan.bins]
         self.auxiliary = AuxiliaryTerm(list(declared.constraints.values()), scope, len(layout.names))
         self.choices = ChoiceTerm(parameters, scope, len(layout.names))
-        self.second_minima = SecondMinima(self.binned, self.auxiliary) if self.binned else None
 
         self.names = tuple(parameters)
         self.order = np.array([layout.positions[name] for name in parameters], dtype=int)
@@ -61,6 +62,16 @@ class Structure:
         modifiers = (m for channel in channels for sample in channel.samples for m in sample.modifiers)
         kinked = {m.name for m in modifiers if isinstance(m, NormSys | HistoSys) and m.interpolation in KINKED_CODES}
         self.kinks = np.array(sorted(layout.positions[name] for name in kinked), dtype=int)
+        self.second_minima = SecondMinima(self.binned, self.auxiliary, self.kinks) if self.binned else None
+
+        components = [component for plan in self.plans for component in plan.components]
+        shapes = [component.shape.density for component in components]
+        self.magnitudes = np.array(
+            sorted(layout.positions[name] for name in magnitudes(shapes) - constants.keys()), dtype=int
+        )
+        self.bending = ScalarExpansion([*layout.scales, *(component.weight for component in components)], scope).bending
+        couplings = self.bending - {variable.name for variable in variables_in(shapes)} - declared.constraints.keys()
+        self.couplings = sorted(layout.positions[name] for name in couplings)
 
         depth = self.binned.templates.shape[0] if self.binned else 0
         values = (layout.shared + 1) * (layout.shared + depth * layout.tiles) + (1 + layout.slots) * layout.bins * (

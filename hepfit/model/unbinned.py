@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hepfit.core.errors import ModelError
+from hepfit.core.errors import DataError, ModelError
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import some, square
@@ -78,7 +78,7 @@ class UnbinnedTerm:
         if self._may_be_negative(weights):
             self._wall.add(point, x, self._wall_scale(events, datasets), exact, stiffness)
 
-    def add_score_variance(self, matrix: Array, x: Array, events: EventBatch) -> None:
+    def add_score_variance(self, matrix: Array, x: Array, events: EventBatch, gain: float) -> None:
         """Add the variance of the gradient for the first data set, estimated from its events."""
         expansion = self._log_density
         coefficients = expansion.coefficients(x, 1)
@@ -89,7 +89,7 @@ class UnbinnedTerm:
             events.weights if events.variances is None else events.variances,
         )
         first = expansion.first(coefficients)
-        matrix[square(expansion.selector)] += first @ gram @ first.mT
+        matrix[square(expansion.selector)] += gain**2 * first @ gram @ first.mT
 
     def expected_events(self, values: Mapping[str, float], observed: float) -> float:
         """The yield; a channel without one keeps its `observed` number of events."""
@@ -129,7 +129,7 @@ class UnbinnedTerm:
         )
         if impossible.any():
             at = ", ".join(f"{name} = {column[np.argmax(impossible)]:g}" for name, column in columns.items())
-            raise ModelError(f"the density is zero at {impossible.sum()} events, the first at {at}")
+            raise DataError(f"the density is zero at {impossible.sum()} events, the first at {at}")
 
     def _may_be_negative(self, weights: Array) -> bool:
         return not self._shapes_non_negative or some(weights < 0)

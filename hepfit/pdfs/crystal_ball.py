@@ -114,7 +114,7 @@ class CrystalBall(Shape):
     0.577
     """
 
-    positive = ("sigma", "n")
+    positive, nonzero = ("sigma", "n"), ("alpha",)
 
     def __init__(
         self, x: Observable, mean: Operand, sigma: Operand, alpha: Operand, n: Operand, *, name: str | None = None

@@ -10,11 +10,12 @@ from typing import ClassVar
 import numpy as np
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Expression, Operand, as_expression, variables_in
+from hepfit.core.expression import Expression, Operand, apply, as_expression, variables_in
 from hepfit.core.frozen import FrozenMap
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, Parameter
 from hepfit.engine.landmarks import seamless
+from hepfit.engine.primitives import Positive
 from hepfit.engine.quadrature import integrate
 from hepfit.pdfs.interface import PDF, Box, Columns, Values, observables_in
 
@@ -32,6 +33,8 @@ class Shape(PDF):
 
     positive: ClassVar[tuple[str, ...]] = ()
     """The arguments that must be above zero."""
+    nonzero: ClassVar[tuple[str, ...]] = ()
+    """Those whose sign picks a variant of the shape; a fit keeps it."""
 
     quantile_takes_arrays: ClassVar[bool] = False
     """Whether `quantile` accepts arguments that differ from event to event."""
@@ -68,10 +71,11 @@ class Shape(PDF):
     def _norm(self) -> Expression:
         x = self.observable
         norm = as_expression(self.area(as_expression(x.low), as_expression(x.high)))
-        for key in self.positive:
-            # 0 / 0 makes the likelihood undefined there, which a fit steps back from.
-            allowed = self.arguments[key] > 0
-            norm = norm * (allowed / allowed)
+        for size in (
+            *(self.arguments[key] for key in self.positive),
+            *(abs(self.arguments[key]) for key in self.nonzero),
+        ):
+            norm = norm * apply(Positive(), size)
         return norm
 
     def marginal(self, box: Box) -> Expression:

@@ -1,4 +1,0 @@
-from hepfit.pdfs.convolution import Convolution
-from hepfit.pdfs.morph import Morph
-
-__all__ = ["Convolution", "Morph"]
