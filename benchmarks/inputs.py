@@ -10,6 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
+import hepfit as hf
+from benchmarks.families import hepfit_model, settings
+
 WINDOW = (100.0, 160.0)
 MEAN, SIGMA, SLOPE = 125.0, 2.0, -0.03
 
@@ -48,6 +51,13 @@ def bump(path):
         "slope": (SLOPE, -1, 1),
     }
     return _write_spectrum(path, _continuum(np.random.default_rng(1), 2000), parameters)
+
+
+def family(name, events, path):
+    truth = {key: numbers[0] for key, numbers in settings(name, events).items()}
+    path = path.with_suffix(".npy")
+    np.save(path, hepfit_model(hf, name, WINDOW, events).generate(truth, rng=1))
+    return "family", {"path": str(path), "window": WINDOW, "name": name, "events": events}
 
 
 def on_off(path):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from benchmarks.inputs import bump, corpus, many_bins, on_off, peak, wide
+from benchmarks.families import FAMILIES
+from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, wide
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ WORKLOADS = [
     Workload("limit bump", "limit", bump, 2, {"span": (17, 67)}),
     Workload("limit on/off", "limit", on_off, 0.25, {"span": (0.72, 3.05)}),
     Workload("command cls sbottom", "command", sbottom, 10, against="pyhf"),
+    *(Workload(f"family {name} 1e3", "fit", partial(family, name, 10**3), 1) for name in FAMILIES),
+    *(Workload(f"family {name} 1e6", "fit", partial(family, name, 10**6), 5) for name in FAMILIES),
 ]
 
 SCALINGS = [

@@ -3,6 +3,11 @@
 import importlib
 from types import ModuleType
 
+from hepfit._new_enlarge import *  # noqa: F403
+from hepfit._new_gof import *  # noqa: F403
+from hepfit._new_ranking import *  # noqa: F403
+from hepfit._new_spline import *  # noqa: F403
+from hepfit._new_yields import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator

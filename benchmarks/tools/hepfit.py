@@ -5,6 +5,7 @@ import platform
 import numpy as np
 
 import hepfit as hf
+from benchmarks.families import hepfit_model
 from benchmarks.tools import cls_command, fit_answer
 
 VERSION = f"hepfit {hf.__version__} with NumPy {np.__version__} on Python {platform.python_version()}"
@@ -16,6 +17,10 @@ def fit_workspace(path):
 
 def fit_spectrum(**spectrum):
     return _fit(*_spectrum(**spectrum))
+
+
+def fit_family(path, window, name, events):
+    return _fit(hepfit_model(hf, name, window, events), np.load(path))
 
 
 def cls_workspace(path):

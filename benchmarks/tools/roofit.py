@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import ROOT
 
+from benchmarks.families import FAMILIES, PEAKS, settings
 from benchmarks.tools import fit_answer
 from benchmarks.tools.histfactory import root_workspace
 
@@ -30,6 +31,18 @@ def fit_spectrum(backend="cpu", **spectrum):
     return _fit(workspace, workspace["model"], "n_sig", {"EvalBackend": backend})
 
 
+def fit_family(path, window, name, events):
+    other = "Exponential::other(mass, slope)" if name in PEAKS else "Gaussian::other(mass, mean, sigma)"
+    model = "SUM::model(n_sig * {}, n_bkg * {})".format(*(("shape", "other") if name in PEAKS else ("other", "shape")))
+    parameters = {key: numbers[1:] for key, numbers in settings(name, events).items()}
+    workspace = _workspace(path, window, parameters, [FAMILIES[name].factory, other, model])
+    if name == "Convolution":
+        # The least grid that RooFit recommends, and a buffer that keeps the tails from wrapping round.
+        workspace["mass"].setBins(1000, "cache")
+        workspace["shape"].setBufferFraction(0.5)
+    return _fit(workspace, workspace["model"], "n_sig", {"EvalBackend": "cpu"})
+
+
 def limit_spectrum(span, **spectrum):
     workspace = _spectrum(**spectrum)
     signal, background = _hypothesis(workspace, "signal"), _hypothesis(workspace, "background", n_sig=0)
@@ -51,12 +64,16 @@ def limit_spectrum(span, **spectrum):
 
 
 def _spectrum(path, window, parameters):
+    shapes = ["Gaussian::peak(mass, mean, sigma)", "Exponential::continuum(mass, slope)"]
+    return _workspace(path, window, parameters, [*shapes, "SUM::model(n_sig * peak, n_bkg * continuum)"])
+
+
+def _workspace(path, window, parameters, factories):
     workspace = ROOT.RooWorkspace()
     for name, numbers in {"mass": window, **parameters}.items():
         workspace.factory(f"{name}{list(numbers)}")
-    workspace.factory("Gaussian::peak(mass, mean, sigma)")
-    workspace.factory("Exponential::continuum(mass, slope)")
-    workspace.factory("SUM::model(n_sig * peak, n_bkg * continuum)")
+    for factory in factories:
+        workspace.factory(factory)
     workspace.Import(ROOT.RooDataSet.from_numpy({"mass": np.load(path)}, [workspace["mass"]], name="obsData"))
     return workspace
 

@@ -8,7 +8,10 @@ import numpy as np
 from scipy import special
 
 from hepfit.core.expression import Call, Expression, Operand, Operation, Primitive, Variable, apply, walk
+from hepfit.core.kernels import kernel
 from hepfit.core.typing import Array
+
+_ONE, _NAN = np.float64(1), np.float64(np.nan)
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,7 @@ class Positive(Primitive):
     __name__ = "positive_only"
 
     def __call__(self, *values: Any) -> Any:
-        allowed = np.float64(values[0] > 0)
-        return allowed / allowed
+        return kernel(np.where)(values[0] > 0, _ONE, _NAN)
 
     def partial(self, index: int, call: Call) -> Operand:
         return 0.0

@@ -12,6 +12,7 @@ from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import some, square
 from hepfit.engine.objective import Point
+from hepfit.engine.primitives import held
 from hepfit.model.events import CHUNK, EventBatch
 from hepfit.model.plan import ChannelPlan
 from hepfit.model.walls import DensityWall
@@ -36,8 +37,10 @@ class UnbinnedTerm:
         )
         self._log_density = PointwiseExpansion(self._intensity, scope, self._names, logarithmic=True)
         self._yield = plan.in_region
-        self._weights = ScalarExpansion([self._yield, *self.pdf.weights], scope)
-        self._shapes_non_negative = all(component.shape.non_negative for component in plan.components)
+        proofs = [component.shape.witnesses for component in plan.components]
+        witnesses = [*self.pdf.weights, *(witness for proof in proofs for witness in proof or ())]
+        self._weights = ScalarExpansion([self._yield, *map(held, witnesses)], scope)
+        self._provable = all(proof is not None for proof in proofs)
         self._wall = DensityWall(self._intensity, self.channel.observables, scope)
         self._volume = math.prod(observable.high - observable.low for observable in self.channel.observables)
 
@@ -61,7 +64,9 @@ class UnbinnedTerm:
         point.value -= sums[:, 0]
         point.gradient[:, expansion.selector] -= np.vecdot(first, sums[:, None, 1 : 1 + expansion.first_size])
         if chosen:
-            expansion.add_second(hessian, coefficients, -sums[:, 1:] * exact[:, None])
+            expansion.add_second(
+                hessian, coefficients, sums[:, 1:] * (-1.0 if chosen == len(x) else -1.0 * exact[:, None])
+            )
 
         table = self._weights.table(x, order)
         weights = self._weights.values(table)
@@ -132,7 +137,7 @@ class UnbinnedTerm:
             raise DataError(f"the density is zero at {impossible.sum()} events, the first at {at}")
 
     def _may_be_negative(self, weights: Array) -> bool:
-        return not self._shapes_non_negative or some(weights < 0)
+        return not self._provable or some(weights < 0)
 
     def _wall_scale(self, events: EventBatch, datasets: Array) -> Array:
         """Turns the density into the number of events that it would give if it were the same everywhere."""

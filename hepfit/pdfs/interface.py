@@ -56,6 +56,11 @@ class PDF(ABC):
         """The normalised density, integrated over the observables in `box`: a function of the others."""
 
     @cached_property
+    def witnesses(self) -> tuple[Expression, ...] | None:
+        """Expressions of the parameters that, while none is negative, prove that the shape is not; if known."""
+        return () if self.non_negative else None
+
+    @cached_property
     def density(self) -> Expression:
         """The normalised density, as an expression."""
         return self.marginal({})

@@ -3,8 +3,10 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 from numpy.polynomial.legendre import leggauss
 
 from hepfit.core.errors import ModelError
@@ -51,6 +53,18 @@ class Series(Shape):
             for k in range(count)
         )
         return total(weight * area for weight, area in zip(self.weights, areas, strict=True))
+
+    @cached_property
+    def witnesses(self) -> tuple[Expression, ...]:
+        """The coefficients in the Bernstein basis, whose members are all non-negative."""
+        x, count = self.observable, len(self.weights)
+        nodes = x.low + (x.high - x.low) * (1 - np.cos(np.pi * (np.arange(count) + 0.5) / count)) / 2
+        own, bernstein = (
+            np.array([np.broadcast_to(as_expression(term).evaluate({x.name: nodes}), count) for term in terms]).T
+            for terms in (self.basis(x, count), bernstein_basis(x, x.low, x.high, count - 1))
+        )
+        rows = np.linalg.solve(bernstein, own).tolist()
+        return tuple(total(k * weight for k, weight in zip(row, self.weights, strict=True)) for row in rows)
 
     def centred(self, x: Expression) -> Expression:
         """`x` with its range mapped to [-1, 1]."""

@@ -6,3 +6,5 @@ from hepfit.plot.fits import fit
 from hepfit.plot.scans import cls, profile
 
 __all__ = ["Plot", "cls", "contour", "fit", "profile"]
+from hepfit.plot._new_enlarge import *  # noqa: F403
+from hepfit.plot._new_spline import *  # noqa: F403
