@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +17,6 @@ from hepfit.core.table import Table
 def tell(kind: str, message: str) -> None:
     """One line on standard error, whatever the names in `message` hold."""
     click.echo(str(Table(f"hepfit: {kind}: {message}", (), ())), err=True)
-
-
-def with_progress(signals: Collection[str]) -> Iterable[str]:
-    """`signals`, under a progress bar if someone is watching."""
-    if not sys.stderr.isatty():
-        return signals
-    from tqdm import tqdm
-
-    bar: Iterable[str] = tqdm(signals, unit="signal", leave=False)
-    return bar
 
 
 def emit(document: Any, tables: Iterable[Table], output_file: str | None) -> None:

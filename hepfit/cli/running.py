@@ -7,10 +7,11 @@ from typing import Any
 import click
 
 from hepfit.cli.options import Files
-from hepfit.cli.output import emit, tell, with_progress
+from hepfit.cli.output import emit, tell
 from hepfit.core.data import Dataset
 from hepfit.core.errors import HepfitError, located
 from hepfit.core.table import Table
+from hepfit.engine.progress import with_progress
 from hepfit.model.model import Model
 
 
@@ -51,7 +52,7 @@ def run(files: Files, title: str, ask: Callable[[Model, Dataset], Answer]) -> No
 
 def _run_all(signals: Sequence[str], answer: Callable[[str], Answer], title: str, output_file: str | None) -> None:
     answers, errors = dict[str, Answer](), dict[str, str]()
-    for signal in with_progress(signals):
+    for signal in with_progress(signals, "signals"):
         try:
             answers[signal] = answer(signal)
         except HepfitError as error:
