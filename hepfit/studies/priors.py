@@ -30,9 +30,8 @@ class Priors:
     @classmethod
     def of(cls, fit: FitResult, names: Sequence[str]) -> Priors:
         """The priors of the parameters `names`, from the measurements in the fitted data."""
-        observed = fit.likelihood.structure.auxiliary.reported(fit.likelihood.auxiliary[0])
         measurements = _measurements(fit)
-        rows = [_combined(measurements.get(name, []), observed) for name in names]
+        rows = [_combined(measurements.get(name, []), fit.data.auxiliary) for name in names]
         centres, widths, logarithmic, counted = np.array(rows).reshape(-1, 4).T
         return cls(centres, widths, logarithmic == 1, counted == 1)
 
@@ -87,7 +86,7 @@ def _combined(constraints: Sequence[Constraint], observed: Mapping[str, float]) 
     if len(kinds) != 1:
         return math.nan, math.nan, False, False
     logarithmic, counted = kinds.pop()
-    values = [c.measured(observed[c.name]) for c in constraints]
+    values = [c.measured(observed.get(c.name, c.observed)) for c in constraints]
     if counted:
         # A count of zero still allows about one event.
         count, tau = sum(values), sum(c.scale for c in constraints)

@@ -17,6 +17,7 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
 from hepfit.engine.minimize import Minimizer
 from hepfit.model.fit import run_fit
+from hepfit.model.inputs import match_data
 from hepfit.model.model import Model
 from hepfit.studies.priors import Priors
 from hepfit.studies.pulls import estimates, pull_cells, require_converged
@@ -99,7 +100,7 @@ def ranking(
         raise ModelError(f"a ranking needs a Model and its data, not a {type(model).__name__}")
     question = Question(model, data, poi, minimizer)
     likelihood, name, task = question.likelihood, question.poi, question.task(-np.inf)
-    dataset = likelihood.dataset()
+    dataset, _ = match_data(list(model.channels.values()), data)
     for _ in range(_MOST_RESTARTS):
         fit = run_fit(model, dataset, likelihood, task, minimizer)
         require_converged(fit)
