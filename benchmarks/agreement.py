@@ -6,8 +6,9 @@ import numpy as np
 
 DEPTH_TOLERANCE = 0.01
 POI_TOLERANCE_IN_ERRORS = 0.1
+ABSOLUTE_TOLERANCES = {"pulls": 0.01, "impacts": 0.005}
 # Limits allow for the peers that interpolate between 15 points.
-RELATIVE_TOLERANCES = {"error": 0.03, "cls": 0.01, "limits": 0.02}
+RELATIVE_TOLERANCES = {"error": 0.03, "constraints": 0.03, "cls": 0.01, "limits": 0.02}
 
 
 class Verdict(Enum):
@@ -33,6 +34,8 @@ def compare(ours, theirs):
 def _tolerance(key, ours, theirs):
     if key == "depth":
         return DEPTH_TOLERANCE
+    if key in ABSOLUTE_TOLERANCES:
+        return ABSOLUTE_TOLERANCES[key]
     if key == "poi":
         return POI_TOLERANCE_IN_ERRORS * np.nan_to_num(ours["error"], nan=theirs["error"])
     return RELATIVE_TOLERANCES[key] * np.abs(ours[key])

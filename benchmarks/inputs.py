@@ -28,6 +28,15 @@ def corpus(name, path):
     return _write_workspace(path, gzip.decompress(source.read_bytes()).decode())
 
 
+def signed(source, path):
+    """The workspace of the input `source`, with a parameter of interest that may go negative."""
+    workspace = json.loads(Path(source(path)[1]["path"]).read_text())
+    config = workspace["measurements"][0]["config"]
+    others = [entry for entry in config["parameters"] if entry["name"] != config["poi"]]
+    config["parameters"] = [*others, {"name": config["poi"], "bounds": [[-5, 10]], "inits": [1]}]
+    return _write_workspace(path, json.dumps(workspace))
+
+
 def peak(events, path):
     rng = np.random.default_rng(1)
     signal = rng.normal(MEAN, SIGMA, events // 10)

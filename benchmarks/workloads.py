@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from benchmarks.families import FAMILIES
-from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, wide
+from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, signed, wide
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,14 @@ WORKLOADS = [
     Workload("limit wide", "limit", wide, 5, {"span": (0.3, 1.15)}),
     Workload("limit bump", "limit", bump, 2, {"span": (17, 67)}),
     Workload("limit on/off", "limit", on_off, 0.25, {"span": (0.72, 3.05)}),
+    # NextStat shifts from the measured value and hepfit from the fitted one, so `compared` are barely pulled.
+    Workload(
+        "ranking sbottom",
+        "ranking",
+        partial(signed, sbottom),
+        10,
+        {"compared": ["JET_JvtEfficiency", "ttbar_ISR_Up", "FT_EFF_Light_systematics"]},
+    ),
     Workload("command cls sbottom", "command", sbottom, 10, against="pyhf"),
     *(Workload(f"family {name} 1e3", "fit", partial(family, name, 10**3), 1) for name in FAMILIES),
     *(Workload(f"family {name} 1e6", "fit", partial(family, name, 10**6), 5) for name in FAMILIES),

@@ -36,6 +36,21 @@ def limit_spectrum(span, **spectrum):
     return _limit(*_spectrum(**spectrum))
 
 
+def ranking_workspace(path, compared):
+    model, data = _workspace(path)
+
+    def run():
+        ranking = hf.ranking(model, data)
+        rows = [ranking.names.index(name) for name in compared]
+        return {
+            "pulls": list(ranking.pulls[rows]),
+            "constraints": list(ranking.constraints[rows]),
+            "impacts": [*ranking.prefit_up[rows], *ranking.prefit_down[rows]],
+        }
+
+    return run
+
+
 def command_workspace(path):
     return cls_command("hepfit", "cls", path)
 

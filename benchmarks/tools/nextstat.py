@@ -37,6 +37,20 @@ def limit_workspace(path, span):
     return run
 
 
+def ranking_workspace(path, compared):
+    model = _model(path)
+
+    def run():
+        entries = {entry["name"]: entry for entry in nextstat.ranking(model)}
+        return {
+            "pulls": [entries[name]["pull"] for name in compared],
+            "constraints": [entries[name]["constraint"] for name in compared],
+            "impacts": [entries[name][side] for side in ("delta_mu_up", "delta_mu_down") for name in compared],
+        }
+
+    return run
+
+
 def command_workspace(path):
     return cls_command("nextstat", "hypotest", "--input", path, "--mu", "1", "--expected-set")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from hepfit.core.variables import Parameter
 from hepfit.engine.minimize import Minimizer
 from hepfit.model.fit import run_fit
 from hepfit.model.inputs import match_data
+from hepfit.model.likelihood import Likelihood
 from hepfit.model.model import Model
 from hepfit.studies.priors import Priors
 from hepfit.studies.pulls import estimates, pull_cells, require_converged
@@ -99,7 +100,7 @@ def ranking(
     if not isinstance(model, Model):
         raise ModelError(f"a ranking needs a Model and its data, not a {type(model).__name__}")
     question = Question(model, data, poi, minimizer)
-    likelihood, name, task = question.likelihood, question.poi, question.task(-np.inf)
+    likelihood, name, task = cast(Likelihood, question.likelihood), question.poi, question.task(-np.inf)
     dataset, _ = match_data(list(model.channels.values()), data)
     for _ in range(_MOST_RESTARTS):
         fit = run_fit(model, dataset, likelihood, task, minimizer)
@@ -119,4 +120,4 @@ def ranking(
     order = np.lexsort([-np.fmax(*abs(impacts)) for impacts in (prefit, postfit)])
     columns = (read_only(column[order]) for column in (values, errors, pulls, constraints, *prefit, *postfit))
     ranked = tuple(names[index] for index in order)
-    return Ranking(name, fit.values[name], fit.errors[name], ranked, *columns, flags=fit.flags + shifts.flags)  # type: ignore[misc]
+    return Ranking(name, fit.values[name], fit.errors[name], ranked, *columns, flags=fit.flags + shifts.flags)  # type: ignore[misc, arg-type]

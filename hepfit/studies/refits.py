@@ -78,7 +78,7 @@ def shift_each(
             least, lower = value, point
     remarks = {"shifted only as far as a bound": shortened, "a refit FAILED, so an impact is missing": failed}
     flags = tuple(
-        f"{text}: {quoted(names[row] for row in np.flatnonzero(where.any(axis=(1, 2))))}"
+        f"{text}: {quoted(names[row] for row in np.flatnonzero(where.any(axis=(1, 2))).tolist())}"
         for text, where in remarks.items()
         if where.any()
     )
