@@ -132,7 +132,7 @@ def with_free_signal(model: Model) -> tuple[Model, str]:
     pdfs = [s.pdf for channel in model.channels.values() for s in channel.samples if s.pdf is not None]
     in_shape = any(poi in shape.parameters for pdf in pdfs for _, shape in pdf.components)
     sizes = {name: 1 for name, channel in model.channels.items() if not channel.extended}
-    if in_shape or (not sizes and model.likelihood().bends(poi)):
+    if in_shape or model.likelihood(model.asimov(size=sizes) if sizes else None).bends(poi):
         return model, poi
     return model.replace(model.parameters[poi].replace(bounds=(None, None))), poi
 

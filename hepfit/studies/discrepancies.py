@@ -121,7 +121,7 @@ def _levels(data: Likelihood, term: UnbinnedTerm, events: EventBatch, row: int, 
     values = {name: value for name, value in data.structure.named(x).items() if name in term.pdf.parameters}
     if len(points) == 1:
         return points[:0]
-    below = sum(term.pdf.integral(low, np.clip(points, low, high), values) for low, high in ranges)
+    below = np.sum([term.pdf.integral(low, np.clip(points, low, high), values) for low, high in ranges], axis=0)
     return np.asarray(below[:-1] / below[-1])
 
 

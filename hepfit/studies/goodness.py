@@ -89,6 +89,8 @@ def goodness_of_fit(
         raise ModelError(unknown("test", test, get_args(Test)))
     require_converged(fit, "a goodness of fit")
     require_unweighted(fit)
+    if any(events.dataset(0)[1] is not None for events in fit.likelihood.events):
+        raise DataError("events with weights, such as Asimov events, are no random sample to test; fit a histogram")
     chosen: _Measure = _Shapes(fit, test == "ad") if test in ("ks", "ad") else _Counts(fit, test == "pearson")
 
     def combined(channels: Mapping[str, Array], constraints: Array) -> Array:
