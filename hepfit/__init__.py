@@ -13,6 +13,9 @@ from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
 from hepfit.calculators.profile import ProfileCalculator
 from hepfit.calculators.results import CLsScan, CLsTest, Combination, ProfileScan, Significance, UpperLimit
+from hepfit.calculators.sampled import SampledDistribution
+from hepfit.calculators.sampler import ToyOptions, sample_statistic
+from hepfit.calculators.toy_results import ToyCLsTest, ToyInterval, ToySignificance, ToyUpperLimit
 from hepfit.core.data import Dataset, Events, Histogram
 from hepfit.core.errors import DataError, FitError, FormatError, HepfitError, HepfitWarning, ModelError
 from hepfit.core.expression import Expression
@@ -129,6 +132,7 @@ __all__ = [
     "RelativisticBreitWigner",
     "SWeights",
     "Sample",
+    "SampledDistribution",
     "ScipyPDF",
     "ShapeFactor",
     "ShapeSys",
@@ -138,14 +142,21 @@ __all__ = [
     "Sum",
     "Template",
     "Threshold",
+    "ToyCLsTest",
+    "ToyInterval",
+    "ToyOptions",
+    "ToySignificance",
+    "ToyUpperLimit",
     "Uniform",
     "UpperLimit",
     "Voigtian",
     "Workspace",
+    "*",
     "by_category",
     "contour",
     "formula",
     "propagate",
+    "sample_statistic",
     "simultaneous",
     "sweights",
     "yields_in",

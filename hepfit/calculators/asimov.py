@@ -17,7 +17,6 @@ from hepfit.calculators.statistics import FOR_UPPER_LIMITS, statistic_named
 from hepfit.core.checks import confidence_level, finite_number
 from hepfit.core.errors import FitError, ModelError, quoted
 from hepfit.core.frozen import FrozenMap
-from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
 from hepfit.engine.covariance import Covariance
 from hepfit.engine.minimize import Minimizer, minimize
@@ -66,17 +65,19 @@ class AsimovCalculator:
         flags = ("the expected data are impossible without signal",) * bool(np.isinf(q0))
         return Significance.asymptotic(self._question.poi, float(q0), mu, "median, from Asimov q0", flags)
 
-    def upper_limit(self, cl: float = 0.95, *, rule: str = "cls", statistic: str = "qtilde_mu") -> UpperLimit:
-        """The expected limit and its band if there is no signal. `rule` is "cls" or "clsb"."""
-        chosen, tested = rule_named(rule), statistic_named(statistic, FOR_UPPER_LIMITS)
+    def upper_limit(
+        self, cl: float = 0.95, *, rule: str = "cls", min_power: float | None = None, statistic: str = "qtilde_mu"
+    ) -> UpperLimit:
+        """The expected limit and its band if there is no signal. `rule` is as for `CLsCalculator`."""
+        chosen, tested = rule_named(rule, min_power), statistic_named(statistic, FOR_UPPER_LIMITS)
         limits = upper_limits(tested, chosen, self._profile(0.0, tested.lower_bound), 1 - confidence_level(cl))
         return UpperLimit(
             self._question.poi,
             None,
-            tuple(limits.tolist()),
+            tuple(limits[chosen.constrained(limits)].tolist()),
             cl,
             f"{chosen.label}, Asimov {statistic}",
-            limit_flags(limits),
+            limit_flags(limits, chosen),
         )
 
     def sigma(self, mu: float | None = None, *, tested: float | None = None) -> float:
@@ -130,12 +131,7 @@ class AsimovCalculator:
 
     def _profile(self, mu: float, lower: float) -> Profile:
         question = self._question
-        if question.data is None:
-            truth: Array = question.likelihood.start.copy()
-            truth[question.position] = mu
-            return question.profile(lower, None, truth)
-        fits = question.observed(min(mu, 0.0), null=False)
-        truth = question.background(fits) if mu == 0 else question.conditional(mu, start=fits.free.x).x[0]
-        profile = question.profile(lower, None, truth)
-        profile.inflation = fits.inflation
+        profile = question.profile(lower, None, question.truth(mu))
+        if question.data is not None:
+            profile.inflation = question.observed(min(mu, 0.0), null=False).inflation
         return profile

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from hepfit.calculators.fits import ObservedFits, Question, statistic_values
 from hepfit.calculators.inversion import (
-    BAND_SIGMAS,
     expected_tails,
     limit_flags,
     observed_tails,
     upper_limits,
 )
 from hepfit.calculators.protocol import StatisticalModel
-from hepfit.calculators.results import CLsScan, CLsTest, UpperLimit
+from hepfit.calculators.results import BAND_SIGMAS, CLsScan, CLsTest, UpperLimit
 from hepfit.calculators.rules import rule_named
-from hepfit.calculators.statistics import FOR_UPPER_LIMITS, statistic_named
+from hepfit.calculators.sampler import Sampler, ToyOptions, Toys
+from hepfit.calculators.statistics import FIXED_RATIO, FOR_UPPER_LIMITS, RATIO, STATISTICS, statistic_named
+from hepfit.calculators.toy_inversion import toy_limit, toy_test
 from hepfit.core.checks import confidence_level, finite_number, points
 from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
@@ -28,6 +29,7 @@ from hepfit.engine.minimize import Minimizer
 from hepfit.engine.profile import Profile
 
 _SCAN_POINTS = 41
+_TOY_SCAN_POINTS = 13
 _SCAN_MARGIN = 1.15
 _CLEAR_SIGNAL = 3.0
 # A limit this far below the lowest band edge takes a deficit of about four sigma.
@@ -35,7 +37,7 @@ _SUSPICIOUSLY_STRONG = 0.6
 
 
 class CLsCalculator:
-    """Tests signal strengths and sets upper limits, in the large-sample approximation.
+    """Tests signal strengths and sets upper limits, by the asymptotic formulae or by toys.
 
     The Asimov data, auxiliary measurements included, come from the fit to the observed data without signal.
 
@@ -46,7 +48,10 @@ class CLsCalculator:
     poi
         The parameter of interest, in place of the model's. Its declared bounds play no part.
     statistic
-        "qtilde_mu" bounds the estimate at zero; "q_mu" lets it go negative.
+        "qtilde_mu" bounds the estimate at zero; "q_mu" lets it go negative. With toys, also "ratio" and
+        "fixed_ratio": L(s+b) / L(b) with the nuisance parameters profiled, or at their declared values.
+    toys, **options
+        The number of toys for each hypothesis and point, or "exact" to sum over all outcomes. See `ToyOptions`.
     minimizer
         "minuit" does every fit by MIGRAD, as a check.
 
@@ -64,17 +69,28 @@ class CLsCalculator:
         *,
         poi: str | Parameter | None = None,
         statistic: str = "qtilde_mu",
+        toys: Toys | None = None,
         minimizer: Minimizer = "newton",
+        **options: Unpack[ToyOptions],
     ) -> None:
         if data is None:
             raise DataError("no data were given; AsimovCalculator needs none")
-        self._statistic = statistic_named(statistic, FOR_UPPER_LIMITS)
+        self._statistic = statistic_named(
+            statistic, FOR_UPPER_LIMITS + (RATIO.name, FIXED_RATIO.name) * (toys is not None)
+        )
+        # The asymptotic formulae of this one say where to spend the toys.
+        self._guide = STATISTICS.get(statistic, STATISTICS["qtilde_mu"])
         self._question = Question(model, data, poi, minimizer)
+        self._sampler = Sampler.of(self._question, toys, options)
         self._method = f"asymptotic {statistic}"
 
     def test(self, value: float) -> CLsTest:
         """CLs, CLs+b and CLb for the signal strength `value`, and the CLs expected without signal."""
         value = finite_number(value, "the tested value")
+        if value < 0:
+            raise ModelError(f"CLs tests a signal strength of zero or more, not {value:g}")
+        if self._sampler is not None:
+            return toy_test(self._sampler, self._statistic, value, self._question.background(self._fits), self._flags)
         scan, q, q_asimov = self._scan(np.array([value]))
         cls, clsb, clb = float(scan.cls[0]), float(scan.clsb[0]), float(scan.clb[0])
         sigma = value / float(q_asimov[0]) ** 0.5 if q_asimov[0] else np.nan
@@ -96,20 +112,44 @@ class CLsCalculator:
     def scan(self, values: Any = None) -> CLsScan:
         """`test` at each of `values`, which by default run from zero to beyond the 95% limit and its band."""
         if values is None:
-            limit = self.upper_limit()
-            finite = [end for end in (limit.observed, *limit.expected) if end and np.isfinite(end)]
-            if not finite:
+            limits = upper_limits(self._guide, rule_named("cls"), self._profile(), 0.05)
+            if not np.isfinite(limits).any():
                 raise ModelError("no signal is excluded, so there is no natural range; give the values to scan")
-            values = np.linspace(0, _SCAN_MARGIN * max(finite), _SCAN_POINTS)
-        return self._scan(points(values, "tested value"))[0]
+            count = _SCAN_POINTS if self._sampler is None else _TOY_SCAN_POINTS
+            values = np.linspace(0, _SCAN_MARGIN * limits[np.isfinite(limits)].max(), count)
+        values = points(values, "tested value")
+        if self._sampler is None and values.min() >= 0:
+            return self._scan(values)[0]
+        tests = [self.test(value) for value in values]
+        cls, clsb, clb, band = (
+            read_only(np.array([getattr(t, key) for t in tests]).T) for key in ("cls", "clsb", "clb", "expected")
+        )
+        flags = tuple(dict.fromkeys(flag for test in tests for flag in test.flags))
+        return CLsScan(self._question.poi, values, cls, clsb, clb, band, tests[0].method, flags)
 
-    def upper_limit(self, cl: float = 0.95, *, rule: str = "cls") -> UpperLimit:
-        """The observed limit and the expected band; no range is needed. `rule` is "cls" or "clsb"."""
-        chosen = rule_named(rule)
-        profile = self._profile()
-        limits = upper_limits(self._statistic, chosen, profile, 1 - confidence_level(cl))
-        *expected, observed = limits.tolist()
-        flags = self._flags + profile.flags(limits) + limit_flags(limits)
+    def upper_limit(
+        self, cl: float = 0.95, *, rule: str = "cls", min_power: float | None = None, precision: float = 0.03
+    ) -> UpperLimit:
+        """The observed limit and the expected band; no range is needed.
+
+        Parameters
+        ----------
+        rule
+            "cls"; "clsb", the plain p-value; "pcl", that but no lower than the limit which background alone
+            beats with the probability `min_power`, by default 16%; or "both", for which the observed and the
+            median expected result must both exclude.
+        precision
+            Toys are spent at points of the calculator's choosing until the observed and the median limit
+            have this relative error. Each sigma further out, a band edge may be 1.7 times less precise.
+        """
+        chosen, profile = rule_named(rule, min_power), self._profile()
+        limits = upper_limits(self._guide, chosen, profile, 1 - confidence_level(cl))
+        flags = self._flags + profile.flags(limits)
+        if self._sampler is not None:
+            background = self._question.background(self._fits)
+            return toy_limit(self._sampler, self._statistic, chosen, cl, limits, background, precision, flags)
+        *expected, observed = limits[chosen.constrained(limits)].tolist()
+        flags += limit_flags(limits, chosen)
         if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:
             flags += ("the data lie far below the background; check the background model",)
         return UpperLimit(self._question.poi, observed, tuple(expected), cl, f"{chosen.label}, {self._method}", flags)
@@ -139,8 +179,6 @@ class CLsCalculator:
         return question.profile(lower, self._fits, question.background(self._fits), self._measured_shape)
 
     def _scan(self, values: Array) -> tuple[CLsScan, Array, Array]:
-        if (values < 0).any():
-            raise ModelError(f"CLs tests a signal strength of zero or more, not {values.min():g}")
         profile, datasets = self._profile(), np.repeat([0, 1], len(values))
         both, _ = profile.consistently(lambda: statistic_values(self._statistic, profile, np.tile(values, 2), datasets))
         # At zero the two hypotheses are one, and what is left of the statistics is rounding.

@@ -99,6 +99,19 @@ class Question:
         )
         return ObservedFits(task, free, at_zero, inflation, flags)
 
+    def truth(self, value: float, start: Array | None = None) -> Array:
+        """The parameters to generate data from: the fit to the data at `value`, or else the declared values."""
+        if self.data is not None and value == 0:
+            return self.background(self.observed(0.0, null=True))
+        if self.data is None:
+            x = self.likelihood.start.copy()
+            x[self.position] = value
+            return x
+        found = self.conditional(value, start=None if start is None else start[None])
+        if not found.converged[0]:
+            raise ModelError(f"the model cannot describe the data at all with {self.poi} = {value:g}")
+        return found.x[0]
+
     def background(self, fits: ObservedFits) -> Array:
         """The parameters without signal that describe the observed data best."""
         null = fits.null if fits.null is not None else self.conditional(0.0, start=fits.free.x)

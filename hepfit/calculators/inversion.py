@@ -15,7 +15,6 @@ from hepfit.calculators.statistics import Statistic
 from hepfit.core.typing import Array
 from hepfit.engine.profile import Profile
 
-BAND_SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 _NUDGE = 1e-6
 # A limit below this fraction of its first estimate, itself about two sigma, is zero within rounding.
 _VANISHING_LIMIT = 1e-4
@@ -42,20 +41,18 @@ def excess_over(
 
 
 def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: float) -> Array:
-    """The five expected limits, then the observed one if `profile` has observed data before its Asimov data."""
-    asimov = len(profile.task) - 1
-    sigmas = np.append(BAND_SIGMAS, np.zeros(asimov))
+    """The expected limits for `rule.sigmas`, then the observed one if `profile` has observed data too."""
+    asimov, bands = len(profile.task) - 1, rule.sigmas
+    sigmas = np.append(bands, np.zeros(asimov))
     # The depth at which a Gaussian measurement is excluded, with the observed one taken for a band edge.
     if asimov:
         sigmas[-1] = profile.estimates[0] / profile.sigma[0]
     targets = sigmas - ndtri_exp(np.log(alpha) - rule.log_p(0.0, log_ndtr(sigmas)))
-    limit = np.where((targets > 0) | (np.arange(len(sigmas)) == len(BAND_SIGMAS)), np.inf, 0)
-    guess = np.maximum(targets, 0.1) * np.append(
-        np.full(len(BAND_SIGMAS), profile.sigma[asimov]), profile.sigma[:asimov]
-    )
+    limit = np.where((targets > 0) | (np.arange(len(sigmas)) == len(bands)), np.inf, 0)
+    guess = np.maximum(targets, 0.1) * np.append(np.full(len(bands), profile.sigma[asimov]), profile.sigma[:asimov])
 
     def excess(values: Array, which: Array) -> tuple[Array, Array]:
-        count, with_observed = len(values), int(which[-1] == len(BAND_SIGMAS))
+        count, with_observed = len(values), int(which[-1] == len(bands))
         datasets = np.append(np.full(count, asimov), np.zeros(with_observed, dtype=int))
         q, slope = statistic_values(statistic, profile, np.append(values, values[count - with_observed :]), datasets)
 
@@ -68,7 +65,7 @@ def upper_limits(statistic: Statistic, rule: Rule, profile: Profile, alpha: floa
         pairs = np.stack([np.arange(count), np.append(np.arange(count - 1), len(q) - 1)])
         return excess_over(alpha, log_p, q[pairs], slope[pairs], _NUDGE * values)
 
-    return profile.consistently(lambda: profile.crossings(excess, guess, limit, _VANISHING_LIMIT * rule.can_be_empty))
+    return profile.consistently(lambda: profile.crossings(excess, guess, limit, _VANISHING_LIMIT * (not rule.relative)))
 
 
 def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tuple[float, float]:
@@ -88,9 +85,11 @@ def unified_interval(statistic: Statistic, profile: Profile, alpha: float) -> tu
     return profile.interval(excess, -ndtri(alpha / 2))
 
 
-def limit_flags(limits: Array) -> tuple[str, ...]:
+def limit_flags(unconstrained: Array, rule: Rule) -> tuple[str, ...]:
     """What to say about limits that are not ordinary numbers."""
+    limits, observed = unconstrained[rule.constrained(unconstrained)], unconstrained[len(rule.sigmas) :]
     flags = {
+        "the power constraint sets the observed limit": (observed < limits[-1]).any(),
         "an infinite limit means that no signal, however large, is excluded": np.isinf(limits).any(),
         "a limit of 0 means that every positive signal is excluded: the interval is empty": (limits == 0).any(),
     }

@@ -1,6 +1,6 @@
 """Significances, scans and intervals from the profile likelihood."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,7 +9,10 @@ from hepfit.calculators.fits import Question, statistic_values
 from hepfit.calculators.inversion import unified_interval
 from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.results import ProfileScan, Significance
+from hepfit.calculators.sampler import Sampler, ToyOptions, Toys
 from hepfit.calculators.statistics import FOR_INTERVALS, Q0, STATISTICS, Statistic, statistic_named
+from hepfit.calculators.toy_inversion import toy_interval
+from hepfit.calculators.toy_results import ToySignificance
 from hepfit.core.checks import confidence_level, points
 from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
@@ -22,7 +25,7 @@ _SCAN_SIGMAS = 3.0
 
 
 class ProfileCalculator:
-    """Asks about one parameter, with all others profiled, in the large-sample approximation.
+    """Asks about one parameter, with all others profiled, by the asymptotic formulae or by toys.
 
     Parameters
     ----------
@@ -30,6 +33,8 @@ class ProfileCalculator:
         As for `Model.fit`.
     poi
         The parameter of interest, in place of the model's. Its upper bound is lifted.
+    toys, **options
+        The number of toys at each point, or "exact" to sum over all outcomes. See `ToyOptions`.
     minimizer
         "minuit" does every fit by MIGRAD, as a check.
 
@@ -45,14 +50,17 @@ class ProfileCalculator:
         data: Any,
         *,
         poi: str | Parameter | None = None,
+        toys: Toys | None = None,
         minimizer: Minimizer = "newton",
+        **options: Unpack[ToyOptions],
     ) -> None:
         if data is None:
             raise DataError("no data were given; AsimovCalculator needs none")
         self._question = Question(model, data, poi, minimizer)
+        self._sampler = Sampler.of(self._question, toys, options)
 
     def significance(self) -> Significance:
-        """The discovery significance sqrt(q0), which is zero for a deficit."""
+        """The discovery significance, which is zero for a deficit. Without toys it is sqrt(q0)."""
         question = self._question
         fits = question.observed(Q0.lower_bound, null=True)
         q0, flags = fits.q0, fits.flags
@@ -60,9 +68,11 @@ class ProfileCalculator:
             flags += ("the data are impossible without signal",)
         elif q0 > 0 and (signal_only := question.signal_only(fits)):
             flags += (f"a local significance, of the excess nearest to the start of {quoted(signal_only)}",)
-        return Significance.asymptotic(
-            question.poi, q0, float(fits.free.x[0, question.position]), "asymptotic q0", flags
-        )
+        best_fit, sampler = float(fits.free.x[0, question.position]), self._sampler
+        if sampler is None:
+            return Significance.asymptotic(question.poi, q0, best_fit, "asymptotic q0", flags)
+        (distribution,) = sampler.run([sampler.ensemble(Q0, 0.0, question.background(fits), q0)])
+        return ToySignificance.of(question.poi, distribution, best_fit, f"q0, {sampler.label}", flags)
 
     def scan(self, values: Any = None, *, statistic: str | None = None) -> ProfileScan:
         """A statistic at each of `values`, which by default span three sigma either side of the best fit.
@@ -93,14 +103,17 @@ class ProfileCalculator:
             fits.flags,
         )
 
-    def interval(self, cl: float = ONE_SIGMA, *, statistic: str | None = None) -> Interval:
+    def interval(self, cl: float = ONE_SIGMA, *, statistic: str | None = None, precision: float = 0.02) -> Interval:
         """A two-sided interval.
 
         By default it is the likelihood-ratio (MINOS) interval above the parameter's declared lower bound.
         "t_mu" lifts that bound. "ttilde_mu" gives the unified interval of a parameter that cannot be
-        negative, which also covers correctly close to zero.
+        negative, which also covers correctly close to zero. With toys that is the default for a parameter
+        bounded at zero, and "t_mu" for any other; each end is found to `precision`, relative to the width.
         """
         question, alpha = self._question, 1 - confidence_level(cl)
+        if self._sampler is not None and statistic is None:
+            statistic = "ttilde_mu" if question.parameter.bounds[0] == 0 else "t_mu"
         chosen, lower = self._statistic(statistic, FOR_INTERVALS)
         fits = question.observed(lower, null=chosen.bounded)
         profile = question.profile(lower, fits, question.background(fits) if chosen.bounded else None)
@@ -110,7 +123,7 @@ class ProfileCalculator:
             else profile.likelihood_interval(-ndtri(alpha / 2))
         )
         method = f"asymptotic {statistic}" if statistic else "profile likelihood"
-        return Interval(
+        interval = Interval(
             question.poi,
             float(profile.estimates[0]),
             *ends,
@@ -118,6 +131,9 @@ class ProfileCalculator:
             method,
             fits.flags + profile.flags(ends) + interval_flags(ends, (lower, np.inf)),
         )
+        if self._sampler is None:
+            return interval
+        return toy_interval(self._sampler, chosen, interval, fits.free.x[0], precision, fits.flags)
 
     def _statistic(self, name: str | None, allowed: Any) -> tuple[Statistic, float]:
         if name is None:

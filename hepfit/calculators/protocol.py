@@ -48,6 +48,19 @@ class Likelihood(Objective, Protocol):
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Self:
         """Random data sets at `x`."""
 
+    @property
+    def toy_block(self) -> int:
+        """How many toys to make and fit at a time."""
+
+    def sample_from_priors(self, x: Array, poi: int, count: int, rng: np.random.Generator) -> Self:
+        """Random data sets, with the constrained parameters other than `poi` drawn from their priors."""
+
+    def outcomes(self, x: Array, prior_poi: int | None) -> tuple[Self, Array]:
+        """All likely data sets and their probabilities; averaged over the priors if `prior_poi` is given."""
+
+    def distinct(self) -> tuple[Self, Array]:
+        """One of each kind of data set, and how many there are of it."""
+
     def joined(self, other: Self) -> Self:
         """This one's data sets followed by those of `other`."""
 

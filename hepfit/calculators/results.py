@@ -6,12 +6,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
 from scipy.special import log_ndtr
 
 from hepfit.core.result import Result
 from hepfit.core.table import Table, number, probability
 from hepfit.core.typing import Array
 
+BAND_SIGMAS = np.array([-2.0, -1.0, 0.0, 1.0, 2.0])
 BAND_LABELS = ("-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")
 
 

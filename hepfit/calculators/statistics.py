@@ -42,6 +42,10 @@ STATISTICS = {
         Statistic("ttilde_mu", bounded=True, excess=True, deficit=True),
     )
 }
+# -2 ln(L(mu) / L(0)), with the nuisance parameters profiled in each or fixed at their declared values.
+RATIO = Statistic("ratio", bounded=True, excess=False, deficit=True)
+FIXED_RATIO = Statistic("fixed_ratio", bounded=True, excess=False, deficit=True)
+ALL_STATISTICS = STATISTICS | {statistic.name: statistic for statistic in (RATIO, FIXED_RATIO)}
 FOR_UPPER_LIMITS = ("qtilde_mu", "q_mu")
 FOR_INTERVALS = ("t_mu", "ttilde_mu")
 
@@ -50,4 +54,4 @@ def statistic_named(name: str, allowed: Collection[str] = STATISTICS) -> Statist
     """One of the `allowed` statistics."""
     if name not in allowed:
         raise ModelError(unknown("suitable statistic", name, allowed))
-    return STATISTICS[name]
+    return ALL_STATISTICS[name]

@@ -43,7 +43,7 @@ class Profile:
         self.best_x, self.best_value = best_x.copy(), best_value.copy()
         self._name, self._minimizer, self.inflation = name, minimizer, inflation
         self.revisions, self.several_valleys, self.gaps, self.undefined = 0, False, False, list[float]()
-        self.sigma, self._slopes = self._tangents()
+        self.sigma, self.slopes = self._tangents()
         self._known, self._known_sets = best_x.copy(), np.arange(len(task))
 
     @property
@@ -57,7 +57,7 @@ class Profile:
         nearest = np.where(datasets[:, None] == self._known_sets, abs(offsets), np.inf).argmin(axis=1)
         offset, sigma = values - self._known[nearest, self.position], self.sigma[datasets]
         reach = np.minimum(np.maximum(offset, -_TRUSTED_SIGMAS * sigma), _TRUSTED_SIGMAS * sigma)
-        start = self._known[nearest] + self._slopes[nearest] * reach[:, None]
+        start = self._known[nearest] + self.slopes[nearest] * reach[:, None]
         task = self.task.take(datasets).starting(start).fixing(self.position, values)
         found = minimize(self.objective, task, warm=abs(offset) < _WARM_SIGMAS * sigma, minimizer=self._minimizer)
         if not found.converged.all():
@@ -163,7 +163,7 @@ class Profile:
         if len(discrete):
             secants[(secants[:, discrete] != 0).any(axis=1)] = 0
         self._known = np.concatenate([self._known, found.x[new]])
-        self._slopes = np.concatenate([self._slopes, secants])
+        self.slopes = np.concatenate([self.slopes, secants])
         self._known_sets = np.concatenate([self._known_sets, datasets[new]])
 
     def _refit_if_lower(self, found: Minimum, values: Array, datasets: Array) -> None:

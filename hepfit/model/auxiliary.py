@@ -87,7 +87,7 @@ class AuxiliaryTerm:
                         f"the constraint on {other.name!r} is correlated with others; replace them together"
                     )
                 self._decorrelation[column, self._columns[other.name]] = -multiple  # type: ignore[index]
-        self._informative = np.array(
+        self.informative = np.array(
             [bool(scope.varying([constraint.mean])) for constraint in self.constraints], dtype=bool
         )
 
@@ -101,8 +101,14 @@ class AuxiliaryTerm:
 
     def reported(self, row: Array) -> dict[str, float]:
         """The inverse of `measured`."""
-        row = row if self._decorrelation is None else np.linalg.solve(self._decorrelation, row)
-        return {c.name: c.reported(value) for c, value in zip(self.constraints, row.tolist(), strict=True)}
+        return dict(zip(self._columns, self.in_target_units(row[None])[0].tolist(), strict=True))
+
+    def in_target_units(self, rows: Array) -> Array:
+        """Rows of measurements, back in the units of their targets."""
+        rows = rows.copy() if self._decorrelation is None else np.linalg.solve(self._decorrelation, rows.T).T
+        for column, constraint in enumerate(self.constraints):
+            rows[:, column] = constraint.reported(rows[:, column])
+        return rows
 
     def constant(self, row: Array) -> float:
         """What must be added to the term to make it the normalised negative log-likelihood."""
@@ -123,7 +129,7 @@ class AuxiliaryTerm:
         for group in self._groups:
             means = expected[:, group.columns]
             drawn[:, group.columns] = rng.normal(means, group.scale) if group.normal else random_counts(means, rng)
-        return np.where(self._informative, drawn, expected)
+        return np.where(self.informative, drawn, expected)
 
     def value(self, x: Array, measured: Array, stiffness: float) -> Array | float:
         """The term alone."""

@@ -48,7 +48,7 @@ class Constraint:
             raise DataError(f"the auxiliary count of {self.name!r} is negative ({observed:g})")
         return observed
 
-    def reported(self, measured: float) -> float:
+    def reported(self, measured: Any) -> Any:
         """The inverse of `measured`."""
         return measured
 
@@ -96,8 +96,8 @@ class LogNormalConstraint(Constraint):
             raise DataError(f"the auxiliary measurement of {self.name!r} must be positive, not {observed:g}")
         return math.log(observed)
 
-    def reported(self, measured: float) -> float:
-        return math.exp(measured)
+    def reported(self, measured: Any) -> Any:
+        return np.exp(measured)
 
 
 class PoissonConstraint(Constraint):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from hepfit.core.typing import Array
 from hepfit.engine.curvature import Curvature
 from hepfit.engine.indexing import rows_of
 from hepfit.engine.objective import SOFT, Point, Task
+from hepfit.model import generation
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.counts import BinErrors
 from hepfit.model.events import EventBatch
@@ -210,42 +212,30 @@ class Likelihood:
         )
         return replace(other, counts=counts, auxiliary=auxiliary, events=events, least_penalty=least)
 
+    @cached_property
+    def toy_block(self) -> int:
+        """How many toys to make and fit at a time."""
+        return generation.toy_block(self)
+
     def asimov(self, x: Array) -> Likelihood:
         """The data set in which every measurement has its expected value at `x`."""
-        structure, values, events = self.structure, self.structure.named(x), []
-        for term, observed in zip(structure.unbinned, self.events, strict=True):
-            with located(f"channel {term.channel.name!r}"):
-                events.append(term.asimov(values, observed.totals[0]))
-        counts = self._expected_counts(x[None])
-        errors = structure.binned.law.errors_of_new_data(counts, self.errors) if structure.binned else None
-        return Likelihood(
-            structure,
-            counts,
-            structure.auxiliary.expected(x[None]),
-            events,
-            errors,
-            {},
-            self.gains,
-            np.zeros(1) + structure.choices.penalty(x[None]),
-        )
+        return generation.asimov(self, x)
 
     def sample(self, x: Array, count: int, rng: np.random.Generator) -> Likelihood:
         """`count` random data sets at `x`. A channel without a yield keeps the size of the first data set."""
-        structure, counts, errors, events = self.structure, np.empty((count, 0)), None, []
-        if structure.binned:
-            expected = self._expected_counts(x[None])
-            errors = structure.binned.law.errors_of_new_data(expected, self.errors)
-            counts = structure.binned.law.random(expected, errors, count, rng)
-        for term, observed in zip(structure.unbinned, self.events, strict=True):
-            with located(f"channel {term.channel.name!r}"):
-                events.append(term.sample(structure.named(x), observed.totals[0], count, rng))
-        return Likelihood(
-            structure,
-            counts,
-            structure.auxiliary.sample(x[None], count, rng),
-            events,
-            errors and BinErrors(errors.variances),
-        )
+        return generation.sample(self, x[None], count, rng)
+
+    def sample_from_priors(self, x: Array, poi: int, count: int, rng: np.random.Generator) -> Likelihood:
+        """Random data sets, with the constrained parameters other than `poi` drawn from their priors."""
+        return generation.sample_from_priors(self, x, poi, count, rng)
+
+    def outcomes(self, x: Array, prior_poi: int | None) -> tuple[Likelihood, Array]:
+        """All likely data sets and their probabilities; averaged over the priors if `prior_poi` is given."""
+        return generation.outcomes(self, x, prior_poi)
+
+    def distinct(self) -> tuple[Likelihood, Array]:
+        """One of each kind of data set, and how many there are of it."""
+        return generation.distinct(self)
 
     def yields(self, x: Array) -> dict[str, dict[str, Array]]:
         """The expected events in each bin, by channel and label. An unbinned channel counts as one bin."""
@@ -282,7 +272,9 @@ class Likelihood:
         """Raise an error that says why the first data set's likelihood is undefined at `x`, if it is."""
         structure, values = self.structure, self.structure.named(x)
         if structure.binned:
-            self._require_possible(structure.binned, self._expected_counts(x[None])[0] <= 0, "none are expected")
+            self._require_possible(
+                structure.binned, generation.expected_counts(self, x[None])[0] <= 0, "none are expected"
+            )
         for term, events in zip(structure.unbinned, self.events, strict=True):
             with located(f"channel {term.channel.name!r}"):
                 term.check(values, events)
@@ -308,24 +300,6 @@ class Likelihood:
             point = Point(np.zeros(len(x)), np.zeros(x.shape), Curvature(np.zeros((*x.shape, x.shape[1]))))
         structure.auxiliary.add(point, x, rows_of(self.auxiliary, datasets), exact, stiffness)
         return point
-
-    def _expected_counts(self, x: Array) -> Array:
-        if self.structure.binned is None:
-            return np.empty((len(x), 0))
-        with np.errstate(all="ignore"):
-            expected = self.structure.binned.predict(x, self.counts[:1]).expected
-        law = self.structure.binned.law
-        # A fit against a wall ends within rounding of it, on either side.
-        if (bad := (expected < -1e-5) & ~law.gaussian | ~np.isfinite(expected)).any():
-            row, index = np.argwhere(bad)[0]
-            for plan in self.structure.plans:
-                with located(f"channel {plan.channel.name!r}"):
-                    for component in plan.components:
-                        component.shape.check(self.structure.named(x[row]))
-            raise ModelError(
-                f"{law.place(index)}: the expected count is {expected[row, index]:g}, which is negative or undefined"
-            )
-        return np.where(law.gaussian, expected, np.maximum(expected, 0) * ~law.blinded)
 
     def _require_possible(self, binned: BinnedTerm, empty: Array, reason: str) -> None:
         if (impossible := empty & binned.law.poisson & (self.counts[0] >= NEGLIGIBLE_COUNT)).any():

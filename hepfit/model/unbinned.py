@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from hepfit.core.errors import DataError, ModelError
+from hepfit.core.errors import DataError, ModelError, located
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import Coefficients, PointwiseExpansion, ScalarExpansion, Scope
 from hepfit.engine.indexing import some, square
@@ -27,7 +27,7 @@ class UnbinnedTerm:
     """yield - sum of weight * log(yield * density) over the events, as in RooFit; without a yield, only the sum."""
 
     def __init__(self, plan: ChannelPlan, scope: Scope) -> None:
-        self.channel = plan.channel
+        self.channel, self._components = plan.channel, plan.components
         self.pdf = Sum([component.shape * component.weight for component in plan.components], name=plan.channel.name)
         self._names = [observable.name for observable in self.channel.observables]
         self._intensity = self.pdf.intensity({}) * plan.share
@@ -105,14 +105,14 @@ class UnbinnedTerm:
 
     def asimov(self, values: Mapping[str, float], observed: float) -> EventBatch:
         """Weighted events at quadrature nodes, over which a sum is the expectation of that over random events."""
-        self.pdf.check(values)
+        self._check_density(values)
         points, weights = quadrature_points(self._observable, self.channel.observables, values)
         weights = weights if self.channel.extended else weights * observed
         return EventBatch([points[name][None] for name in self._names], weights[None], np.array([len(weights)]))
 
     def sample(self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator) -> EventBatch:
         """`count` random data sets."""
-        self.pdf.check(values)
+        self._check_density(values)
         events = self.expected_events(values, observed)
         sizes = rng.poisson(events, count) if self.channel.extended else np.full(count, round(events))
         if not sizes.any():
@@ -125,9 +125,7 @@ class UnbinnedTerm:
 
     def check(self, values: Mapping[str, float], events: EventBatch) -> None:
         """Raise an error that says why the term is undefined at `values`, if it is."""
-        self.pdf.check(values)
-        if len(self._names) == 1:
-            resolve(self._intensity, self.channel.observables[0], values)
+        self._check_density(values)
         columns = dict(zip(self._names, events.dataset(0)[0], strict=True))
         impossible = np.broadcast_to(
             ~(np.asarray(self._intensity.evaluate({**values, **columns})) > 0), events.sizes[0]
@@ -135,6 +133,21 @@ class UnbinnedTerm:
         if impossible.any():
             at = ", ".join(f"{name} = {column[np.argmax(impossible)]:g}" for name, column in columns.items())
             raise DataError(f"the density is zero at {impossible.sum()} events, the first at {at}")
+
+    def _check_density(self, values: Mapping[str, float]) -> None:
+        self.pdf.check(values)
+        if len(self._names) == 1 and (culprits := self._culprits(values)):
+            with located(culprits):
+                resolve(self._intensity, self.channel.observables[0], values)
+
+    def _culprits(self, values: Mapping[str, float]) -> str:
+        """The terms that may be negative at `values`."""
+        names = []
+        for part in self._components:
+            proof = part.shape.witnesses
+            if proof is None or any(witness.evaluate(values) < 0 for witness in (part.weight, *proof)):
+                names.append(part.shape.name if part.label == part.shape.name else f"{part.label} ({part.shape.name})")
+        return ", ".join(names)
 
     def _may_be_negative(self, weights: Array) -> bool:
         return not self._provable or some(weights < 0)

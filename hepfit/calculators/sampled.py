@@ -1,0 +1,151 @@
+"""The distribution of a statistic over toys, or over all possible outcomes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from hepfit.core.frozen import read_only
+from hepfit.core.result import Result
+from hepfit.core.table import Table, number
+from hepfit.core.typing import Array
+
+# The width of a cell in sqrt(q), that is in sigmas. It is far above the fits' rounding, so ties stay ties.
+TOY_RESOLUTION = 1e-4
+EXACT_RESOLUTION = 1e-7
+BOUND_CL = 0.95
+_INFINITE = 2**62
+
+
+@dataclass(frozen=True)
+class Tail:
+    """A tail probability with its Monte Carlo error. If no toy reached it, it is a 95% CL upper `bound`."""
+
+    p: float
+    error: float
+    bound: bool = False
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SampledDistribution(Result):
+    """Values of a statistic with their weights, which are 1 for plain toys.
+
+    Values are kept in narrow cells of sqrt(q), one of them centred on `anchor`, the observed value. So
+    memory does not grow with the number of toys, and values that differ by rounding alone are equal.
+
+    Attributes
+    ----------
+    toys
+        The number of toys whose fits converged, or `None` for an exact sum.
+    failed
+        The number of toys or outcomes whose fits failed, after retries. They are not in the distribution.
+    """
+
+    statistic: str
+    tested: float
+    true_value: float
+    toys: int | None
+    failed: int
+    anchor: float = field(repr=False)
+    cells: Array = field(repr=False)
+    weights: Array = field(repr=False)
+    squared_weights: Array = field(repr=False)
+    weighted_values: Array = field(repr=False)
+
+    def filled(
+        self, q: Array, weights: Array, squared_weights: Array, toys: int | None, failed: int
+    ) -> SampledDistribution:
+        """A distribution like this one that holds the values `q` alone."""
+        return replace(self, toys=toys, failed=failed)._holding(
+            self._cell(q), weights, squared_weights, q * np.where(weights > 0, weights, 1)
+        )
+
+    @classmethod
+    def merged(cls, parts: Sequence[SampledDistribution]) -> SampledDistribution:
+        """All toys of `parts`, which are of one kind."""
+        toys = None if parts[0].toys is None else sum(part.toys or 0 for part in parts)
+        names = ("cells", "weights", "squared_weights", "weighted_values")
+        arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        return replace(parts[0], toys=toys, failed=sum(part.failed for part in parts))._holding(*arrays)
+
+    @property
+    def values(self) -> Array:
+        """The distinct values of the statistic, ascending."""
+        return self.weighted_values / self.weights
+
+    @property
+    def probabilities(self) -> Array:
+        """The probability of each of `values`."""
+        return self.weights / self._size
+
+    def tail(self, q: float, *, upper: bool = True) -> Tail:
+        """P(Q >= q), or P(Q <= q); ties count either way."""
+        cell = self._cell(np.array(q))
+        beyond = self.cells >= cell if upper else self.cells <= cell
+        p = min(float(self.weights[beyond].sum()) / self._size, 1.0)
+        if self.toys is None:
+            # Outcomes less likely than any that is listed were left out of the sum.
+            return Tail(p, 0.0) if p else Tail(float(self.weights.min()), 0.0, bound=True)
+        if not p:
+            bound = -math.expm1(math.log(1 - BOUND_CL) / self._size)
+            return Tail(bound, bound, bound=True)
+        return Tail(p, math.sqrt(max(self.squared_weights[beyond].sum() / self._size - p * p, 0) / self._size))
+
+    def quantile(self, probability: float) -> float:
+        """The least value q with P(Q <= q) >= `probability`."""
+        above = np.cumsum(self.probabilities[::-1])[::-1] - self.probabilities
+        return float(self.values[np.argmax(above <= 1 - probability + 1e-12)])
+
+    def upper_quantile(self, probability: float) -> float:
+        """The greatest value q with P(Q >= q) >= `probability`."""
+        return float(self.values[::-1][np.argmax(np.cumsum(self.probabilities[::-1]) >= probability - 1e-12)])
+
+    @property
+    def mean(self) -> float:
+        """The mean of the statistic."""
+        return float(self.probabilities @ self.values)
+
+    @property
+    def variance(self) -> float:
+        """Its variance."""
+        return float(self.probabilities @ (self.values - self.mean) ** 2)
+
+    def table(self) -> Table:
+        source = "all outcomes" if self.toys is None else f"{self.toys} toys"
+        levels = (0.025, 0.16, 0.5, 0.84, 0.975)
+        title = f"{self.statistic} testing {self.tested:g}, for the true value {self.true_value:g} ({source})"
+        notes = (f"{self.failed} fits failed and are left out",) * bool(self.failed)
+        return Table(
+            title, [f"{100 * level:g}%" for level in levels], [[number(self.quantile(p)) for p in levels]], notes
+        )
+
+    @property
+    def _size(self) -> int:
+        return self.toys or 1
+
+    @property
+    def _resolution(self) -> float:
+        return EXACT_RESOLUTION if self.toys is None else TOY_RESOLUTION
+
+    @property
+    def _centre(self) -> float:
+        return self.anchor if math.isfinite(self.anchor) else 0.0
+
+    def _cell(self, q: Array) -> Array:
+        offset = (_signed_root(q) - _signed_root(self._centre)) / self._resolution
+        return np.rint(np.clip(offset, -_INFINITE, _INFINITE)).astype(np.int64)
+
+    def _holding(self, cells: Array, *columns: Array) -> SampledDistribution:
+        kept = columns[0] > 0
+        distinct, index = np.unique(cells[kept], return_inverse=True)
+        weights, squares, values = (read_only(np.bincount(index, column[kept], len(distinct))) for column in columns)
+        return replace(
+            self, cells=read_only(distinct), weights=weights, squared_weights=squares, weighted_values=values
+        )
+
+
+def _signed_root(q: Array | float) -> Array:
+    return np.sign(q) * np.sqrt(np.abs(q))
