@@ -1,7 +1,7 @@
 """Composed PDFs of one observable, for the shared PDF suite."""
 
 import numpy as np
-from pdf_cases import EDGES, Case, exponential, falling, gaussian, normal
+from pdf_cases import CONTENTS, EDGES, Case, exponential, falling, gaussian, normal, steps
 from scipy import stats
 
 import hepfit as hf
@@ -35,7 +35,31 @@ def smeared(u):
     return stats.norm.pdf(np.expand_dims(u, -1), 4, 1.5 * y) / inside @ (WEIGHTS * np.exp(-y))
 
 
+def enlarged(pdf):
+    return hf.BernsteinEnlarged(pdf, coefficients=[1.0, hf.Parameter("beta_1", -0.2), hf.Parameter("beta_2", 2.0)])
+
+
+def correction(u):
+    t = u / 10
+    return (1 - t) ** 2 - 0.4 * t * (1 - t) + 2 * t**2
+
+
+def centre(u):
+    return ((EDGES[1:] + EDGES[:-1]) / 2)[np.searchsorted(EDGES[1:-1], u, side="right")]
+
+
 CASES = {
+    "enlarged": Case(lambda f: enlarged(gaussian(f)), lambda u: normal(u) * correction(u)),
+    "enlarged-template": Case(
+        lambda f: enlarged(hf.Template(f.x, (CONTENTS, f.at(EDGES)))),
+        lambda u: steps(u) * correction(centre(u)),
+        tuple(EDGES),
+    ),
+    "enlarged-sum": Case(
+        lambda f: enlarged(hf.Parameter("s", 30) * gaussian(f) + hf.Template(f.x, (CONTENTS, f.at(EDGES)))),
+        lambda u: 30 * normal(u) * correction(u) + 67 * steps(u) * correction(centre(u)),
+        tuple(EDGES),
+    ),
     "product": Case(lambda f: gaussian(f) * exponential(f), lambda u: normal(u) * falling(u)),
     "efficiency": Case(
         lambda f: hf.Efficiency(mixture(f), turn_on(f)),

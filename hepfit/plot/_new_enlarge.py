@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from hepfit.plot.enlargements import enlargement
+
+__all__ = ["enlargement"]
