@@ -11,7 +11,7 @@ from hepfit.core.result import Result
 from hepfit.core.table import Table
 from hepfit.core.typing import Array
 from hepfit.model.fit import FitResult
-from hepfit.studies.priors import Priors
+from hepfit.studies.prefit import Prefit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -44,16 +44,16 @@ def pulls(fit: FitResult) -> Pulls:
     array([0.707])
     """
     require_converged(fit)
-    _, _, pull, constraint = estimates(fit, fit.free, Priors.of(fit, fit.free))
+    _, _, pull, constraint = estimates(fit, fit.free, Prefit.of(fit, fit.free))
     measured = np.flatnonzero(~np.isnan(pull))
     names = tuple(fit.free[index] for index in measured)
     return Pulls(names, read_only(pull[measured]), read_only(constraint[measured]), fit.flags)
 
 
-def estimates(fit: FitResult, names: Sequence[str], priors: Priors) -> tuple[Array, Array, Array, Array]:
+def estimates(fit: FitResult, names: Sequence[str], before: Prefit) -> tuple[Array, Array, Array, Array]:
     """The values, errors, pulls and constraints of the parameters `names`."""
     values, errors = (np.array([by_name[name] for name in names]) for by_name in (fit.values, fit.errors))
-    return values, errors, priors.pulls(values), errors / priors.errors(values)
+    return values, errors, before.pulls(values), errors / before.errors(values)
 
 
 def require_converged(fit: FitResult) -> None:

@@ -20,7 +20,7 @@ from hepfit.model.fit import run_fit
 from hepfit.model.inputs import match_data
 from hepfit.model.likelihood import Likelihood
 from hepfit.model.model import Model
-from hepfit.studies.priors import Priors
+from hepfit.studies.prefit import Prefit
 from hepfit.studies.pulls import estimates, pull_cells, require_converged
 from hepfit.studies.refits import nuisances, require_error, shift_each
 
@@ -107,9 +107,9 @@ def ranking(
         require_converged(fit)
         require_error(fit, name)
         names = nuisances(fit, name)
-        priors = Priors.of(fit, names)
-        values, errors, pulls, constraints = estimates(fit, names, priors)
-        targets = np.stack([priors.shifted(values, size) for size in (errors, priors.errors(values))], axis=1)
+        before = Prefit.of(fit, names)
+        values, errors, pulls, constraints = estimates(fit, names, before)
+        targets = np.stack([before.shifted(values, size) for size in (errors, before.errors(values))], axis=1)
         shifts = shift_each(fit, name, names, targets, n_jobs=n_jobs, client=client)
         if shifts.lower is None:
             break

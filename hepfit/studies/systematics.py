@@ -21,7 +21,7 @@ from hepfit.core.variables import Parameter
 from hepfit.engine.covariance import Covariance
 from hepfit.engine.minimize import minimize
 from hepfit.model.fit import FitResult
-from hepfit.studies.priors import Priors, prior_correlation
+from hepfit.studies.prefit import Prefit, prefit_correlation
 from hepfit.studies.pulls import estimates, require_converged
 from hepfit.studies.refits import nuisances, require_error, shift_each
 
@@ -146,9 +146,9 @@ class _Sizes:
 
     def __init__(self, fit: FitResult, poi: str, names: Sequence[str], n_jobs: int, client: Any) -> None:
         self._fit, self._rows = fit, {name: row for row, name in enumerate(names)}
-        likelihood, priors = fit.likelihood, Priors.of(fit, names)
-        values, *_ = estimates(fit, names, priors)
-        targets = priors.shifted(values, priors.errors(values))[:, None]
+        likelihood, before = fit.likelihood, Prefit.of(fit, names)
+        values, *_ = estimates(fit, names, before)
+        targets = before.shifted(values, before.errors(values))[:, None]
         shifts = shift_each(fit, poi, names, targets, n_jobs=n_jobs, client=client)
         if shifts.lower is not None:
             raise FitError(
@@ -156,7 +156,7 @@ class _Sizes:
                 f"{shifts.lower[likelihood.positions[poi]]:g}; start the fit there"
             )
         self._shifts, self.flags = abs(shifts.changes[:, 0]).mean(axis=1), shifts.flags
-        self._correlation = prior_correlation(fit, names)
+        self._correlation = prefit_correlation(fit, names)
         self._position = likelihood.positions[poi]
         self._positions = np.array([likelihood.positions[name] for name in names], dtype=int)
         self._minimum = minimize(likelihood, fit.task, warm=True)
@@ -164,16 +164,16 @@ class _Sizes:
         self._variance = self.variance_without(())
         # How the estimate follows a measurement is the Hessian's business, whatever the events' weights.
         inverse = Covariance(likelihood, fit.task, self._minimum, likelihood.unconstrained).matrix
-        self._responses = self._responses_to_measurements(inverse[self._position, self._positions], priors, values)
-        if unmeasured := [name for name, width in zip(names, priors.widths, strict=True) if np.isnan(width)]:
+        self._responses = self._responses_to_measurements(inverse[self._position, self._positions], before, values)
+        if unmeasured := [name for name, width in zip(names, before.widths, strict=True) if np.isnan(width)]:
             self.flags += (f"without a pre-fit error of their own, so with a quadrature only: {quoted(unmeasured)}",)
 
-    def _responses_to_measurements(self, covariances: Array, priors: Priors, values: Array) -> Array:
+    def _responses_to_measurements(self, covariances: Array, before: Prefit, values: Array) -> Array:
         """The change of the estimate when each measurement alone moves by its error."""
-        known = ~np.isnan(priors.widths)
+        known = ~np.isnan(before.widths)
         # The curvature of a Poisson constraint is n / value^2, which keeps the parts summing to the total.
-        divisor = priors.errors(values) * np.where(priors.counted, values, 1)
-        scaled = covariances * np.where(priors.counted, priors.centres, 1)
+        divisor = before.errors(values) * np.where(before.counted, values, 1)
+        scaled = covariances * np.where(before.counted, before.centres, 1)
         scaled = np.divide(scaled, divisor, out=np.zeros(len(values)), where=known & (divisor != 0))
         return np.where(known, np.linalg.solve(self._correlation, scaled), np.nan)
 

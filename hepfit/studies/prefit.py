@@ -16,7 +16,7 @@ from hepfit.model.fit import FitResult
 
 
 @dataclass(frozen=True)
-class Priors:
+class Prefit:
     """The pre-fit `centres` and `widths` of some parameters; NaN for one that is not itself measured.
 
     Where a parameter is `logarithmic`, both refer to its logarithm. `counted` marks Poisson constraints.
@@ -28,8 +28,8 @@ class Priors:
     counted: Array
 
     @classmethod
-    def of(cls, fit: FitResult, names: Sequence[str]) -> Priors:
-        """The priors of the parameters `names`, from the measurements in the fitted data."""
+    def of(cls, fit: FitResult, names: Sequence[str]) -> Prefit:
+        """The pre-fit knowledge of the parameters `names`, from the measurements in the fitted data."""
         measurements = _measurements(fit)
         rows = [_combined(measurements.get(name, []), fit.data.auxiliary) for name in names]
         centres, widths, logarithmic, counted = np.array(rows).reshape(-1, 4).T
@@ -50,7 +50,7 @@ class Priors:
         return np.where(logarithmic, values * np.exp(exponents), values + moves)
 
 
-def prior_correlation(fit: FitResult, names: Sequence[str]) -> Array:
+def prefit_correlation(fit: FitResult, names: Sequence[str]) -> Array:
     """The correlation matrix of the auxiliary measurements of the parameters `names`."""
     measurements = _measurements(fit)
     sources = [_sources(measurements[name][0]) if name in measurements else {name: 1.0} for name in names]
