@@ -128,3 +128,27 @@ def test_rows_of_a_batch_agree_with_single_rows():
     x, first, exact = likelihood.start + np.array([[0.0], [0.3], [-0.2]]), np.zeros(3, int), np.ones(3, bool)
     singles = [likelihood.evaluate(row[None], first[:1], exact[:1]).gradient[0] for row in x]
     np.testing.assert_allclose(likelihood.evaluate(x, first, exact).gradient, singles, rtol=1e-10)
+
+
+OFFSET = hf.Observable("offset", -2, 2)
+BOX = hf.Template(OFFSET, [1.0, 1.0, 1.0, 1.0])
+
+
+def test_morph_of_templates_as_resolution_ends_with_its_bins():
+    boxes = hf.Morph(hf.Parameter("share", 0.5, bounds=(0, 1)), {0: BOX, 1: BOX})
+    smeared = hf.Convolution(hf.Gaussian(X, 90, 5), boxes)
+    assert_shape(smeared, lambda x: stats.norm.cdf(x + 2, 90, 5) - stats.norm.cdf(x - 2, 90, 5))
+
+
+@pytest.mark.parametrize(
+    "resolution", [hf.Uniform(OFFSET), hf.Efficiency(BOX, 0.5), hf.Envelope([BOX, hf.Gaussian(OFFSET, 0, 1)])]
+)
+def test_resolution_with_level_tails_is_refused(resolution):
+    with pytest.raises(hf.ModelError, match=r"Convolution: the resolution \w+ stays level"):
+        hf.Convolution(hf.Gaussian(X, 90, 5), resolution).pdf(90.0)
+
+
+def test_shape_that_turns_negative_beyond_the_range_is_refused():
+    shape = hf.FormulaPDF(X, "(x - 70)**3")
+    with pytest.raises(hf.ModelError, match="is negative"):
+        hf.Model(hf.Convolution(shape, hf.Gaussian(OFFSET, 2, 1))).fit([90.0, 100.0])

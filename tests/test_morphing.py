@@ -67,3 +67,29 @@ def test_no_extrapolation():
         morph(hf.Parameter("mass", 123))
     with pytest.raises(hf.ModelError, match="131 is outside the reference values"):
         morph().pdf(125.0, {"mass": 131})
+
+
+UNIT, SHARE = hf.Observable("x", 0, 10), hf.Parameter("share", 0.5, bounds=(0, 1), fixed=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "method"),
+    [
+        (hf.FormulaPDF(UNIT, "x"), "moment"),
+        (hf.Bernstein(UNIT, [0.0, 1.0]), "moment"),
+        (
+            hf.Sum([hf.Gaussian(UNIT, 5, 1), hf.Uniform(UNIT)], fractions=[hf.Parameter("f", 1.5, fixed=True)]),
+            "vertical",
+        ),
+    ],
+)
+def test_negative_morph_of_shapes_that_are_positive_on_the_range_is_refused(first, method):
+    shape = hf.Morph(SHARE, {0: first, 1: hf.FormulaPDF(UNIT, "x**6")}, method=method)
+    with pytest.raises(hf.ModelError, match="negative"):
+        hf.Model(hf.Parameter("n", 3) * shape).fit([5.0, 6.0, 9.0])
+
+
+def test_reference_that_is_undefined_beyond_the_range_is_named():
+    smeared = {k: hf.Convolution(hf.BreitWigner(UNIT, 4 + k, 1), hf.Gaussian(UNIT, 0, 1)) for k in (0, 1)}
+    with pytest.raises(hf.ModelError, match=r"Morph: shifting Convolution needs it at x = .* beyond the range"):
+        hf.Morph(SHARE, smeared).pdf(5.0)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Expression, as_expression, substitute, total, variables_in
+from hepfit.core.expression import Expression, apply, as_expression, substitute, total, variables_in
 from hepfit.core.variables import Observable
 from hepfit.engine.convolution import Convolver
 from hepfit.engine.log_table import LogTable
+from hepfit.engine.primitives import Steps
 from hepfit.engine.tabulation import Tabulation
-from hepfit.pdfs.base import PDF, Columns, Values
+from hepfit.pdfs.interface import PDF, Columns, Values
+from hepfit.pdfs.morph import Morph
 from hepfit.pdfs.shape import Shape
 from hepfit.pdfs.template import Template
 
@@ -28,8 +30,8 @@ class Convolution(Shape):
     pdf
         The true shape. Its formula is used beyond the range too; a `Template` continues with its end bins.
     resolution
-        A function of the offset, measured minus true, whatever the range of its observable; a `Template` is
-        zero beyond its bins. The fractions of a `Sum` are shares of the area over all offsets.
+        A function of the offset, measured minus true, whatever the range of its observable; a `Template`, or
+        a `Morph` of them, is zero beyond its bins. The fractions of a `Sum` are shares of the area over all offsets.
 
     >>> import hepfit as hf
     >>> x = hf.Observable("x", 40, 140)
@@ -40,6 +42,7 @@ class Convolution(Shape):
 
     shape: PDF
     resolution: PDF
+    _kernel: Expression
     _tabulation: Tabulation
 
     def __init__(self, pdf: PDF, resolution: PDF, *, name: str | None = None) -> None:
@@ -56,9 +59,10 @@ class Convolution(Shape):
         x = pdf.observable
         super().__init__(x, name)
         first = pdf.density if len(pdf.components) > 1 else _formula(pdf.components[0][1])
-        convolver = Convolver(first, x, _kernel(resolution, x), resolution.observable)
+        kernel = _kernel(resolution, x)
+        convolver = Convolver(first, x, kernel, resolution.observable)
         tabulation = Tabulation(convolver, convolver.operands, x.low, x.high)
-        vars(self).update(shape=pdf, resolution=resolution, events=pdf.events, _tabulation=tabulation)
+        vars(self).update(shape=pdf, resolution=resolution, events=pdf.events, _kernel=kernel, _tabulation=tabulation)
 
     def formula(self, x: Expression) -> Any:
         return np.exp(self._tabulation.logarithm(x))
@@ -77,7 +81,20 @@ class Convolution(Shape):
                     f"{self.name}: the area of {part.name} over all offsets converges too slowly or not at all, so "
                     "its fraction is undefined"
                 )
+        self._require_falling_resolution(values)
         self._table(values)
+
+    def _require_falling_resolution(self, values: Values) -> None:
+        """A level tail would spread every event over the whole range."""
+        x = self.observable
+        offsets = (x.high - x.low) * _FAR_BY_QUADRATURE * np.array([-1, 1, -2, 2])
+        tails = self._kernel.evaluate({**values, self.resolution.observable.name: offsets})
+        near, far = np.broadcast_to(tails, 4).reshape(2, 2)
+        if ((near == far) & (far > 0) & np.isfinite(far)).any():
+            raise ModelError(
+                f"{self.name}: the resolution {self.resolution.name} stays level beyond its range instead of falling "
+                "to zero; for one that ends with its range, give a plain Template"
+            )
 
     def draw(self, size: int, values: Values, rng: np.random.Generator) -> Columns:
         return {self.observable.name: self._table(values).sample(size, rng)}
@@ -104,15 +121,29 @@ def _kernel(resolution: PDF, x: Observable) -> Expression:
     offset, terms = resolution.observable, []
     for weight, part in resolution.components:
         formula = substitute(_formula(part), {part.observable.name: offset})
-        if isinstance(part, Template):
-            formula = formula * ((offset >= offset.low) & (offset <= offset.high))
+        if _is_histogram(part):
+            formula = formula * _within_range(offset)
         terms.append(formula if len(resolution.components) == 1 else weight / _whole_area(part, x) * formula)
     return total(terms)
+
+
+def _within_range(x: Observable) -> Expression:
+    """One or zero, as steps, whose edges the quadrature knows."""
+    length = x.high - x.low
+    return apply(Steps(np.array([x.low - length, x.low, x.high, x.high + length]), np.array([0.0, 1.0, 0.0])), x)
+
+
+def _is_histogram(pdf: PDF) -> bool:
+    if isinstance(pdf, Morph):
+        return all(_is_histogram(shape) for _, reference in pdf.references for _, shape in reference.components)
+    return isinstance(pdf, Template)
 
 
 def _whole_area(part: PDF, x: Observable, share: float = 1.0) -> Expression:
     if not isinstance(part, Shape):
         raise ModelError(f"{part.name}, as part of a resolution, must be a single formula")
+    if _is_histogram(part):
+        return part._norm
     closed = type(part).area is not Shape.area and getattr(part, "antiderivative", True) is not None
     far = share * (x.high - x.low) * (_FAR_IN_CLOSED_FORM if closed else _FAR_BY_QUADRATURE)
     return as_expression(part.area(as_expression(-far), as_expression(far)))

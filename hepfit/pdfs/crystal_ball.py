@@ -11,9 +11,8 @@ from scipy.special import exprel
 from hepfit.core.expression import Expression, Operand, as_expression, total, where
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
-from hepfit.pdfs.base import Values
 from hepfit.pdfs.gaussian import ROOT_TWO_PI, normal_probability
-from hepfit.pdfs.pieces import halves, normal_quantile, piecewise_quantile, require, with_partials
+from hepfit.pdfs.pieces import halves, normal_quantile, piecewise_quantile, with_partials
 from hepfit.pdfs.shape import Shape
 
 
@@ -120,14 +119,6 @@ class CrystalBall(Shape):
         self, x: Observable, mean: Operand, sigma: Operand, alpha: Operand, n: Operand, *, name: str | None = None
     ) -> None:
         super().__init__(x, name, mean=mean, sigma=sigma, alpha=alpha, n=n)
-        self._check_alpha({})
-
-    def _check_alpha(self, values: Values) -> None:
-        require(self.arguments["alpha"] != 0, values, f"{self.name}: alpha must not be zero")
-
-    def check(self, values: Values) -> None:
-        self._check_alpha(values)
-        super().check(values)
 
     @staticmethod
     def _standardised(x: Any, arguments: Mapping[str, Any]) -> Any:

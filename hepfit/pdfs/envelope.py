@@ -11,7 +11,7 @@ from hepfit.core.checks import finite_number
 from hepfit.core.errors import ModelError, located
 from hepfit.core.expression import Expression, variables_in, where
 from hepfit.core.variables import Parameter, by_name
-from hepfit.pdfs.base import PDF, Box, Columns, Values
+from hepfit.pdfs.interface import PDF, Box, Columns, Values
 from hepfit.pdfs.sampling import resolve
 
 

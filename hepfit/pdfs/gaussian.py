@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
-from hepfit.core.expression import Expression, Operand, where
+from hepfit.core.expression import Expression, Operand
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
+from hepfit.pdfs.pieces import normal_quantile, symmetric_probability
 from hepfit.pdfs.shape import Shape
 
 ROOT_TWO_PI = math.sqrt(2 * math.pi)
@@ -17,8 +18,7 @@ ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 def normal_probability(low: Any, high: Any) -> Any:
     """The standard normal probability between two points, without cancellation in the upper tail."""
-    side = where(low > 0, -1.0, 1.0)
-    return side * (ndtr(side * high) - ndtr(side * low))
+    return symmetric_probability(ndtr, low, high)
 
 
 class Gaussian(Shape):
@@ -50,7 +50,5 @@ class Gaussian(Shape):
         )
 
     def quantile(self, probability: Array, arguments: Mapping[str, float]) -> Any:
-        mean, x = arguments["mean"], self.observable
-        scale = np.where(x.low > mean, -1, 1) * arguments["sigma"]
-        low, high = ndtr((x.low - mean) / scale), ndtr((x.high - mean) / scale)
-        return mean + scale * ndtri(low + (high - low) * probability)
+        mean, sigma, x = arguments["mean"], arguments["sigma"], self.observable
+        return mean + sigma * normal_quantile(probability, (x.low - mean) / sigma, (x.high - mean) / sigma)

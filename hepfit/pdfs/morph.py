@@ -8,13 +8,14 @@ from scipy.interpolate import CubicHermiteSpline, CubicSpline
 
 from hepfit.core.checks import finite_number
 from hepfit.core.errors import ModelError, located
-from hepfit.core.expression import Expression, Operand, apply, as_expression, substitute, total
+from hepfit.core.expression import Expression, Operand, Variable, apply, as_expression, substitute, total
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter, by_name
 from hepfit.engine.quadrature import integrate
 from hepfit.engine.spline import Spline, cumulative_spline
-from hepfit.pdfs.base import PDF, Values, parameter_expression
+from hepfit.pdfs.interface import PDF, Values, parameter_expression
 from hepfit.pdfs.shape import Shape
+from hepfit.pdfs.signs import evidently_non_negative
 from hepfit.pdfs.template import Template
 
 
@@ -28,6 +29,18 @@ class _Reference:
             self.cumulative = cumulative_spline(
                 shape.histogram.edges[0], shape.histogram.counts / shape.histogram.total
             )
+
+    @property
+    def non_negative(self) -> bool:
+        """Whether it is never negative, also beyond the range, into which a morph reaches."""
+        (_, shape), *others = self.pdf.components
+        # The weights of a sum may be negative.
+        if others or not shape.non_negative:
+            return False
+        return self.cumulative is not None or (
+            isinstance(shape, Shape)
+            and evidently_non_negative(substitute(shape._unnormalised, {self.x.name: Variable("anywhere")}))
+        )
 
     def density(self, x: Expression) -> Any:
         if self.cumulative is None:
@@ -104,8 +117,7 @@ class Morph(Shape):
             references=ordered,
             method=method,
             events=None if pdfs[0].events is None else interpolated(pdf.events for pdf in pdfs),
-            non_negative=(method == "moment" or len(parts) == 2)
-            and all(shape.non_negative for pdf in pdfs for _, shape in pdf.components),
+            non_negative=(method == "moment" or len(parts) == 2) and all(part.non_negative for part in parts),
             _terms=list(zip(shares, parts, shifts, stretches, strict=True)),
         )
 
@@ -133,6 +145,15 @@ class Morph(Shape):
             pdf.check(values)
         if not as_expression(self._terms[0][3]).evaluate(values) > 0:
             raise ModelError(f"{self.name}: the interpolated width is not positive at {value:g}; add a reference there")
+        x = self.observable
+        for _, part, shift, stretch in self._terms:
+            for end in (as_expression(shift + stretch * limit) for limit in (x.low, x.high)):
+                place = end.evaluate(values)
+                if not x.low <= place <= x.high and np.isnan(part.density(end).evaluate(values)):
+                    raise ModelError(
+                        f"{self.name}: shifting {part.pdf.name} needs it at {x.name} = {place:.6g}, beyond the range, "
+                        "where it is undefined; morph its parameters or a Template of it instead"
+                    )
         super().check(values)
 
 

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Call, Expression, Operand, Primitive, apply, variables_in, where
+from hepfit.core.expression import Call, Expression, Operand, Primitive, apply, where
 from hepfit.core.typing import Array
-from hepfit.core.variables import Parameter
-from hepfit.pdfs.base import Values
+from hepfit.pdfs.interface import Values
+from hepfit.pdfs.shape import of_parameters
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ def symmetric_probability(cdf: Callable[[Any], Any], low: Any, high: Any) -> Any
     return side * (cdf(side * high) - cdf(side * low))
 
 
-def normal_quantile(share: Array, low: float, high: float) -> Any:
+def normal_quantile(share: Array, low: Any, high: Any) -> Any:
     """The quantile between `low` and `high` of the standard normal."""
-    side = -1.0 if low > 0 else 1.0
+    side = np.where(low > 0, -1.0, 1.0)
     start, end = ndtr(side * low), ndtr(side * high)
     return side * ndtri(start + (end - start) * share)
 
@@ -68,5 +68,5 @@ def piecewise_quantile(probability: Array, pieces: Sequence[tuple[float, Callabl
 
 def require(condition: Expression, values: Values, message: str) -> None:
     """Raise `message` if `condition` is false. One that differs from event to event is left to the likelihood."""
-    if all(isinstance(v, Parameter) for v in variables_in([condition])) and not condition.evaluate(values):
+    if of_parameters(condition) and not condition.evaluate(values):
         raise ModelError(message)

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from hepfit.core.errors import ModelError
-from hepfit.core.expression import Expression, Operand, variables_in
-from hepfit.core.variables import Parameter
+from hepfit.core.expression import Operand
 from hepfit.pdfs.interface import Values
-from hepfit.pdfs.shape import Shape
+from hepfit.pdfs.shape import Shape, of_parameters
 
 
 def numbered(coefficients: Sequence[Operand], owner: str, first: int = 1) -> dict[str, Operand]:
@@ -26,9 +25,5 @@ def require_range(shape: Shape, holds: bool, condition: str) -> None:
 
 def require(shape: Shape, values: Values, key: str, holds: Any, condition: str) -> None:
     """Refuse values at which the expression `holds`, a condition on the argument `key`, is false."""
-    if _of_parameters(holds) and not holds.evaluate(values):
+    if of_parameters(holds) and not holds.evaluate(values):
         raise ModelError(f"{shape.name}: {key} must {condition}, not {shape.arguments[key].evaluate(values):g}")
-
-
-def _of_parameters(expression: Expression) -> bool:
-    return all(isinstance(variable, Parameter) for variable in variables_in([expression]))

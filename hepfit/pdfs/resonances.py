@@ -8,8 +8,8 @@ import numpy as np
 from hepfit.core.expression import Expression, Operand, apply
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
-from hepfit.pdfs.base import Values
 from hepfit.pdfs.faddeeva import voigt, voigt_cdf
+from hepfit.pdfs.interface import Values
 from hepfit.pdfs.pieces import require, symmetric_probability
 from hepfit.pdfs.shape import Shape
 

@@ -83,14 +83,14 @@ class Shape(PDF):
             result = self._unnormalised / self._norm
         else:
             result = self.area(*map(as_expression, box[self.observable.name])) / self._norm
-        if all(map(_of_parameters, self.arguments.values())):
+        if all(map(of_parameters, self.arguments.values())):
             return result
         return seamless(result, self._unnormalised, self.observables, list(self.arguments.values()))
 
     def check(self, values: Values) -> None:
         self._check_arguments(values)
         self._check_conditional_arguments(values)
-        if _of_parameters(self._norm) and not 0 < (norm := self._norm.evaluate(values)) < np.inf:
+        if of_parameters(self._norm) and not 0 < (norm := self._norm.evaluate(values)) < np.inf:
             x, at = (
                 self.observable,
                 ", ".join(f"{k} = {v.evaluate(values):g}" for k, v in self.arguments.items()),
@@ -120,9 +120,13 @@ class Shape(PDF):
 
     def _check_arguments(self, values: Values) -> None:
         for key in self.positive:
-            if _of_parameters(self.arguments[key]) and not (value := self.arguments[key].evaluate(values)) > 0:
+            if of_parameters(self.arguments[key]) and not (value := self.arguments[key].evaluate(values)) > 0:
                 raise ModelError(f"{self.name}: {key} must be positive, not {value:g}")
+        for key in self.nonzero:
+            if of_parameters(self.arguments[key]) and self.arguments[key].evaluate(values) == 0:
+                raise ModelError(f"{self.name}: {key} must not be zero")
 
 
-def _of_parameters(expression: Expression) -> bool:
+def of_parameters(expression: Expression) -> bool:
+    """Whether `expression` is the same for every event."""
     return all(isinstance(variable, Parameter) for variable in variables_in([expression]))
