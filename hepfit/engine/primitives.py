@@ -43,9 +43,22 @@ class Positive(Primitive):
         return 0.0
 
 
-def magnitudes(expressions: Iterable[Expression]) -> set[str]:
-    """The parameters that, as they are or without their sign, are required to be `Positive`."""
-    operands = (node.operands[0] for node in walk(expressions) if isinstance(getattr(node, "op", None), Positive))
+@dataclass(frozen=True)
+class Rough(Primitive):
+    """Its operand, marked as one in which the function may have many shallow minima."""
+
+    __name__ = "rough"
+
+    def __call__(self, *values: Any) -> Any:
+        return values[0]
+
+    def partial(self, index: int, call: Call) -> Operand:
+        return 1.0
+
+
+def marked(expressions: Iterable[Expression], mark: type[Primitive]) -> set[str]:
+    """The parameters that, as they are or without their sign, are the operand of a `mark`."""
+    operands = (node.operands[0] for node in walk(expressions) if isinstance(getattr(node, "op", None), mark))
     bare = (node.operands[0] if getattr(node, "op", None) is np.absolute else node for node in operands)
     return {node.name for node in bare if isinstance(node, Variable)}
 

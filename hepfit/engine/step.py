@@ -55,8 +55,8 @@ def newton_step(
     crossing = (move < below) | (move > above)
     unhindered: Array | bool = True
     if some(crossing):
-        unhindered = ~crossing.any(axis=1)
-        rows = np.flatnonzero(~unhindered)
+        unhindered = np.count_nonzero(crossing, axis=1) == 0
+        rows = np.flatnonzero(np.logical_not(unhindered))
         theirs = curvature if len(rows) == len(move) else curvature.take(rows)
         move[rows] = _pinned_step(theirs, gradient[rows], move[rows], below[rows], above[rows], ridge[rows])
     return Step(move, np.vecdot(gradient, move), damping, unhindered)

@@ -20,7 +20,7 @@ from hepfit.model.binned import BinnedTerm
 from hepfit.model.counts import BinErrors
 from hepfit.model.events import EventBatch
 from hepfit.model.poisson import NEGLIGIBLE_COUNT
-from hepfit.model.second_minima import other_valleys
+from hepfit.model.second_minima import SCAN_POINTS, other_dips, other_valleys
 from hepfit.model.structure import Structure
 
 
@@ -172,6 +172,9 @@ class Likelihood:
             owners, starts = structure.second_minima.starts(x, counts, self.errors, auxiliary, free)
         more = [structure.choices.starts(x, free)] if len(self.discrete) else []
         more += [other_valleys(x, free, position, self.start[position]) for position in structure.couplings]
+        for position in structure.rough:
+            grid = np.linspace(structure.lower[position], structure.upper[position], SCAN_POINTS)
+            more.append(other_dips(self.value, x, datasets, free, position, grid))
         if not more:
             return owners, starts
         return np.concatenate([owners, *(rows for rows, _ in more)]), np.concatenate(

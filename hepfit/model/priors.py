@@ -60,7 +60,7 @@ class Priors:
             values[rows] = np.where(missing[rows], self._parameters(np.transpose(means)), values[rows])
             missing = (values < self._lower) | (values > self._upper)
             missing |= self._correlated & missing.any(axis=1, keepdims=True)
-        names = (constraint.name for constraint, bad in zip(self._constraints, missing.any(axis=0), strict=True) if bad)
+        names = (constraint.name for constraint, bad in zip(self._constraints, missing.T, strict=True) if bad.any())
         raise ModelError(f"the priors of {quoted(names)} lie almost wholly outside their bounds")
 
     def nodes(self, x: Array) -> tuple[Array, Array]:

@@ -1,11 +1,13 @@
-"""The search for a lower minimum on the other side of a one-sided systematic.
+"""Starting points from which a fit may reach a lower minimum than the one in hand.
 
-The Poisson term is convex in the expected counts, so it lies above its tangent at a minimum. Moving one
-systematic can therefore pay only if the tangent plus the constraint falls, which is cheap to test for all
-systematics on a grid. Only those that pass are refitted.
+The usual cause is a one-sided systematic. The Poisson term is convex in the expected counts, so it lies above
+its tangent at a minimum. Moving one systematic can therefore pay only if the tangent plus the constraint falls,
+which is cheap to test for all systematics on a grid. Only those that pass are refitted.
 """
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -16,6 +18,8 @@ from hepfit.model.binned import BinnedTerm
 from hepfit.model.counts import BinErrors
 
 _GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, -0.1, 0.1, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
+SCAN_POINTS = 65
+_WORTH_A_FIT = 3.0
 _NEAR_FOLD = 0.05
 _COUPLING_FACTORS = np.array([-10.0, -1.0, 1.0, 10.0])
 _BESIDE_CORNER = np.array([-1e-4, -2e-4, 1e-4, 2e-4])
@@ -111,3 +115,23 @@ def other_valleys(x: Array, free: Array, position: int, declared: float) -> tupl
     size = np.maximum(abs(x[rows, position]), abs(declared) or 1.0)
     starts[:, position] = np.outer(size, _COUPLING_FACTORS).ravel()
     return rows.repeat(len(_COUPLING_FACTORS)), starts
+
+
+def other_dips(
+    value: Callable[[Array, Array], Array], x: Array, datasets: Array, free: Array, position: int, grid: Array
+) -> tuple[Array, Array]:
+    """Starts at the other dips of a scan of one parameter, where they come close to the minimum in hand."""
+    rows = np.flatnonzero(free[:, position])
+    if not len(rows):
+        return rows, x[:0]
+    scans = np.empty((len(grid), len(rows)))
+    for index, point in enumerate(grid):
+        moved = x[rows]
+        moved[:, position] = point
+        scans[index] = value(moved, datasets[rows])
+    padded = np.pad(np.nan_to_num(scans, nan=np.inf), ((1, 1), (0, 0)), constant_values=np.inf)
+    dips = (scans < padded[:-2]) & (scans <= padded[2:]) & (scans < value(x[rows], datasets[rows]) + _WORTH_A_FIT)
+    points, owners = np.nonzero(dips & (abs(grid[:, None] - x[rows, position]) > grid[1] - grid[0]))
+    starts = x[rows[owners]]
+    starts[:, position] = grid[points]
+    return rows[owners], starts

@@ -10,7 +10,7 @@ from hepfit.core.errors import located
 from hepfit.core.expression import variables_in
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import ScalarExpansion, Scope
-from hepfit.engine.primitives import magnitudes
+from hepfit.engine.primitives import Positive, Rough, marked
 from hepfit.model.auxiliary import AuxiliaryTerm
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.channel import Channel
@@ -66,8 +66,9 @@ class Structure:
 
         components = [component for plan in self.plans for component in plan.components]
         shapes = [component.shape.density for component in components]
-        self.magnitudes = np.array(
-            sorted(layout.positions[name] for name in magnitudes(shapes) - constants.keys()), dtype=int
+        self.magnitudes, self.rough = (
+            np.array(sorted(layout.positions[name] for name in marked(shapes, mark) - constants.keys()), dtype=int)
+            for mark in (Positive, Rough)
         )
         self.bending = ScalarExpansion([*layout.scales, *(component.weight for component in components)], scope).bending
         couplings = self.bending - {variable.name for variable in variables_in(shapes)} - declared.constraints.keys()

@@ -144,7 +144,7 @@ class TemplateBlock:
         for factor_group, log_slope in zip(self.factor_groups, y.log_slopes, strict=True):
             slopes[:, :, factor_group.selector] += log_slope * y.norm[:, :, None]
         by_tile = slopes.reshape(rows, 1, depth, tiles, shared).transpose(0, 1, 3, 2, 4)
-        jacobian = (y.shapes.transpose(0, 1, 3, 4, 2) @ by_tile).reshape(rows, -1, tiles * size, shared)
+        jacobian = (y.shapes.transpose(0, 1, 3, 4, 2) @ by_tile).reshape(*y.sums.shape, shared)
         if self.shift_groups:
             norm = y.norm.reshape(rows, 1, depth, tiles, 1)
             weights = norm.repeat(size, axis=4) if y.multipliers is None else y.multipliers * norm

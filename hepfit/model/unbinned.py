@@ -100,6 +100,7 @@ class UnbinnedTerm:
         """The yield; a channel without one keeps its `observed` number of events."""
         events = self._yield.evaluate(values) if self.channel.extended else observed
         if not events >= 0:
+            self.pdf.check(values)
             raise ModelError(f"the expected number of events is {events:g}")
         return events  # type: ignore[no-any-return]
 
@@ -112,8 +113,8 @@ class UnbinnedTerm:
 
     def sample(self, values: Mapping[str, float], observed: float, count: int, rng: np.random.Generator) -> EventBatch:
         """`count` random data sets."""
-        self._check_density(values)
         events = self.expected_events(values, observed)
+        self._check_density(values)
         sizes = rng.poisson(events, count) if self.channel.extended else np.full(count, round(events))
         if not sizes.any():
             drawn = dict.fromkeys(self._names, np.empty(0))
