@@ -1,4 +1,4 @@
-"""Convolutions and morphs for the shared PDF suite."""
+"""Convolutions, morphs and spline templates for the shared PDF suite."""
 
 import numpy as np
 from pdf_cases import Case, gaussian
@@ -47,6 +47,18 @@ def untruncated(u, m):
     return np.exp(-8 * (u / m - 1) ** 2) / m / (special.ndtr(40 / m - 4) - special.ndtr(-4))
 
 
+def spline(f, **options):
+    # The spline of a parabola's contents is that parabola, away from the two end bins.
+    edges = np.array([-20, -8, -3, 0, 1, 4, 4.5, 9, 14, 20, 30.0])
+    histogram = (np.diff(PARABOLA.integ()(edges)), f.at(edges))
+    return hf.SplineTemplate(f.x, histogram, shift=f.length("shift", 0.7), **options)
+
+
+def mapped_spline(f):
+    return spline(f, mapping=lambda x: x + f.length("bend", 0.02, -1) * (x - f.offset) ** 2)
+
+
+PARABOLA = np.polynomial.Polynomial([20, -3, 0.5])
 MOMENTS = [(reference(m).mean(), reference(m).std()) for m in (3, 5)]
 
 CASES = {
@@ -55,6 +67,8 @@ CASES = {
         double_resolution, lambda u: 0.7 * stats.norm.pdf(u, 4, 1.7) + 0.3 * stats.norm.pdf(u, 4, 2.5)
     ),
     "convolution-decay": Case(decay, lambda u: stats.exponnorm.pdf(u, 1.5 / 0.8, 2, 0.8)),
+    "spline-shifted": Case(spline, lambda u: PARABOLA(u - 0.7)),
+    "spline-mapped": Case(mapped_spline, lambda u: PARABOLA(u + 0.02 * u * u - 0.7) * (1 + 0.04 * u)),
     "morph-moment": Case(morph, moment_morphed),
     "morph-vertical": Case(
         lambda f: morph(f, method="vertical"), lambda u: 0.75 * untruncated(u, 3) + 0.25 * untruncated(u, 5)

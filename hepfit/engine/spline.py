@@ -60,3 +60,61 @@ def cumulative_spline(edges: Array, contents: Array) -> Spline:
     cumulative = density.antiderivative()
     cumulative.c[-1] -= cumulative(edges[0])
     return Spline(cumulative)
+
+
+class _Within(Primitive):
+    """A spline that is zero beyond `ends`."""
+
+    __name__ = "spline_within"
+
+    def __init__(self, spline: Spline, ends: tuple[float, float], floor: float = -np.inf) -> None:
+        self.spline, self.ends, self.floor = spline, ends, floor
+
+    def __call__(self, *values: Any) -> Any:
+        at = values[0]
+        return np.maximum(self.spline(at), self.floor) * ((at >= self.ends[0]) & (at <= self.ends[1]))
+
+    @cached_property
+    def derivative(self) -> _Within:
+        return _Within(self.spline.derivative, self.ends)
+
+    def partial(self, index: int, call: Call) -> Operand:
+        return apply(self.derivative, *call.operands)
+
+
+class SplineArea(Primitive):
+    """The integral between two limits of `density`, the derivative of a histogram's `cumulative_spline`.
+
+    Beyond the histogram the density is zero, or level if it is to `extend`.
+    """
+
+    __name__ = "spline_area"
+
+    def __init__(self, edges: Array, contents: Array, *, extend: bool) -> None:
+        self.edges, self.ends = edges, (-np.inf, np.inf) if extend else (edges[0], edges[-1])
+        self._below = cumulative_spline(edges, contents)
+        # Summed from the nearer end, so that a steep spectrum keeps its last bins.
+        self._above = cumulative_spline(-edges[::-1], contents[::-1])
+        self._middle = edges[np.searchsorted(np.cumsum(contents), contents.sum() / 2)]
+        # Rounding must neither put an event at the very end outside, nor take the density below zero.
+        margin = 1e-9 * np.diff(edges).min()
+        self.density = _Within(self._below.derivative, (self.ends[0] - margin, self.ends[1] + margin), floor=0)
+
+    def __call__(self, *values: Any) -> Any:
+        low, high = np.broadcast_arrays(*(np.clip(limit, *self.ends) for limit in values))
+        area, upper = np.empty(low.shape), low > self._middle
+        area[upper] = self._above(-low[upper]) - self._above(-high[upper])
+        area[~upper] = self._below(high[~upper]) - self._below(low[~upper])
+        return np.maximum(area, 0)[()]
+
+    def partial(self, index: int, call: Call) -> Operand:
+        height = apply(self.density, call.operands[index])
+        return height if index else -height
+
+    def quadrature(self) -> tuple[Array, Array]:
+        """Points, and weights with a sum of one, that give averages over the histogram's span."""
+        nodes, weights = np.polynomial.legendre.leggauss(8)
+        widths = np.diff(self.edges)[:, None]
+        points = (self.edges[:-1, None] + widths * (nodes + 1) / 2).ravel()
+        shares = self.density(points) * (widths * weights).ravel()
+        return points, shares / shares.sum()

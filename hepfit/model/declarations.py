@@ -1,4 +1,4 @@
-"""The parameters and constraints of a model: those written out, and those that its modifiers imply."""
+"""The parameters and constraints of a model: those written out, and those that modifiers and measurements imply."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ from hepfit.model.modifiers import (
     ShapeSys,
     StatError,
 )
+from hepfit.pdfs.measured import MeasuredParameter
 
 # HistFactory's lower bound: a constrained factor must stay positive.
 _SMALLEST_FACTOR = 1e-10
@@ -69,7 +70,20 @@ class Declarations:
                 raise ModelError(unknown("parameter", parameter.name, self.parameters))
             self.parameters[parameter.name] = parameter
         require_unique((constraint.name for constraint in constraints), "constraint")
-        self.constraints = self._implied_constraints | {constraint.name: constraint for constraint in constraints}
+        given = {constraint.name: constraint for constraint in constraints}
+        for variable in (*written.values(), *overrides):
+            if isinstance(variable, MeasuredParameter) and variable.name not in given:
+                self._declare_measurement(variable, overriding=any(variable is other for other in overrides))
+        self.constraints = self._implied_constraints | given
+
+    def _declare_measurement(self, parameter: MeasuredParameter, *, overriding: bool) -> None:
+        name, implied = parameter.name, self._implied_constraints.get(parameter.name)
+        if implied and not overriding and (implied.observed, implied.scale) != (parameter.observed, parameter.sigma):
+            raise ModelError(
+                f"{name!r} is measured as {parameter.observed:g} +- {parameter.sigma:g}, "
+                f"but as {implied.observed:g} +- {implied.scale:g} by {self._describe(name)}"
+            )
+        self._implied_constraints[name] = GaussianConstraint(parameter, parameter.observed, parameter.sigma)
 
     def _declare_channel(self, channel: Channel) -> None:
         pooled: dict[str, list[tuple[Sample, StatError]]] = {}

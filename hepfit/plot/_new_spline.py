@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from hepfit.plot.varied_shapes import variations
+
+__all__ = ["variations"]
