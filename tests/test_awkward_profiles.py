@@ -65,3 +65,21 @@ def test_an_envelope_is_no_more_sensitive_than_the_function_that_is_true():
         for shape in (bent, hf.Envelope([bent, FALLING]))
     )
     assert (np.array(either) >= np.array(alone) * (1 - 1e-6)).all()
+
+
+def test_a_negative_density_is_an_error_that_names_the_pdf():
+    line = hf.Chebyshev(MASS, [2.0], name="sloped")
+    model = hf.Model(P("n", 100) * line)
+    for call in (lambda: line.pdf([100, 130]), lambda: model.fit([130.0, 150]), model.generate, model.asimov):
+        with pytest.raises(hf.ModelError, match=r"sloped.*negative"):
+            call()
+
+
+def test_a_morph_of_noisy_templates_ends_in_the_lowest_ripple():
+    binned, m = hf.Observable("x", 115, 135, bins=100), P("m", 122.0, bounds=(120, 130))
+    rng = np.random.default_rng(0)
+    references = {k: hf.Template(binned, np.histogram(rng.normal(k, 1.5, 600), binned.bins)) for k in (120, 130)}
+    model = hf.Model(P("s", 300) * hf.Morph(m, references) + 300 * hf.Uniform(binned))
+    for seed in range(10):
+        data = model.generate({"m": 125}, rng=seed)
+        assert model.fit(data).nll <= model.fit(data, start={"m": 125}).nll + 1e-6

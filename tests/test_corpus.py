@@ -66,6 +66,21 @@ def test_profile_interval(published, name):
     assert list(hf.ProfileCalculator(model, data).interval()) == pytest.approx(reference["mu_interval_68"], abs=1e-4)
 
 
+@pytest.mark.parametrize("name", MEASUREMENTS)
+def test_a_measurement_can_be_tested_against_no_signal(published, name):
+    model, data, _ = published(name)
+    assert hf.ProfileCalculator(model, data).significance().z > 50
+
+
+@pytest.mark.parametrize("name", SEARCHES + MEASUREMENTS)
+def test_toy_fits_converge_and_agree_with_minuit(published, name):
+    model, data, _ = published(name)
+    fit = model.fit(data)
+    assert not hf.CLsCalculator(model, data, toys=10, rng=1).test(fit.values[model.poi] + 0.1).failed
+    toy = model.generate(fit, rng=1)
+    assert model.fit(toy, start=fit).nll <= model.fit(toy, start=fit, minimizer="minuit").nll + 1e-4
+
+
 @pytest.mark.parametrize("name", SEARCHES + MEASUREMENTS)
 def test_scattered_starts_reach_the_lowest_minimum(published, name):
     model, data, reference = published(name)

@@ -160,7 +160,7 @@ def test_toy_limit_agrees_with_the_exact_one_within_its_errors(rule):
 
 def test_toys_of_a_gaussian_measurement_follow_the_formulae():
     model = hf.Model(300 * MU + 1e4 * (k := P("k", 1.0)), constraints=[hf.GaussianConstraint(k, 1, 0.02)], poi="mu")
-    asymptotic, toys = (hf.CLsCalculator(model, 10100, toys=n, rng=3).test(1.5) for n in (None, 20_000))
+    asymptotic, toys = (hf.CLsCalculator(model, 10100, toys=n, rng=3).test(1.5) for n in (None, 100_000))
     assert (abs(np.subtract(toys.expected, asymptotic.expected)) < 4 * np.array(toys.expected_errors)).all()
     assert toys.cls == pytest.approx(asymptotic.cls, abs=4 * toys.cls_error)
     assert not toys.failed

@@ -14,6 +14,7 @@ from hepfit.engine.objective import SOFT, Minimum, Objective, Task
 
 Minimizer = Literal["newton", "minuit"]
 
+_PADDINGS = np.geomspace(1, 1e-6, 13)
 _MOST_ROUNDS = 20
 _SCATTERED_TRIALS = 64
 
@@ -44,8 +45,8 @@ def minimize(
 
 
 def _retry(objective: Objective, task: Task, found: Minimum) -> None:
-    """Refit the rows that failed: from the usual start, from the best of scattered points, then after MIGRAD."""
-    for attempt in ("usual", "scattered", "migrad"):
+    """Refit the rows that failed: from the usual start, along a padded path, from scattered points, after MIGRAD."""
+    for attempt in ("usual", "padded", "scattered", "migrad"):
         # Beyond a wall that nothing can satisfy, one more try is enough.
         hopeless = found.at_wall & np.isinf(found.value) & (attempt != "usual")
         rows = np.flatnonzero(~found.converged & ~hopeless)
@@ -54,6 +55,10 @@ def _retry(objective: Objective, task: Task, found: Minimum) -> None:
         failed = task.take(rows)
         if attempt == "usual":
             start = np.broadcast_to(objective.start, failed.start.shape)
+        elif attempt == "padded":
+            start = np.broadcast_to(objective.start, failed.start.shape)
+            for padding in _PADDINGS:
+                start = descend(objective.padded(padding), failed.starting(start), warm=padding < 1).x
         elif attempt == "scattered":
             start = np.array([_best_scattered(objective, failed.take(slice(i, i + 1))) for i in range(len(rows))])
         else:

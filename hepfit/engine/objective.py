@@ -66,6 +66,9 @@ class Objective(Protocol):
     def evaluate(self, x: Array, datasets: Array, exact: Array, stiffness: float = SOFT) -> Point:
         """The function with the true Hessian in rows that are `exact`, and the Fisher matrix in the others."""
 
+    def padded(self, padding: float) -> Objective:
+        """The function with its weakest barriers raised to `padding`, so that steps do not jam against them."""
+
     def dormant(self, x: Array) -> Array:
         """Which parameters have no error at the vector `x`, because of what the discrete ones select."""
 

@@ -181,6 +181,12 @@ class Likelihood:
             [starts, *(new for _, new in more)]
         )
 
+    def padded(self, padding: float) -> Likelihood:
+        """The likelihood with at least `padding` events in each bin that holds a trace of any."""
+        return replace(
+            self, counts=np.where(self.counts >= NEGLIGIBLE_COUNT, np.maximum(self.counts, padding), self.counts)
+        )
+
     def dormant(self, x: Array) -> Array:
         """The parameters that have no error at `x` by design: choices, and those of options not chosen."""
         return self.structure.choices.dormant(x)

@@ -317,7 +317,7 @@ class Model:
 
 
 def _channels(source: Any) -> list[Channel]:
-    if isinstance(source, PDF | Expression | Real):
+    if isinstance(source, PDF | Expression | int | float):
         return [Channel("main", source)]
     if isinstance(source, Mapping):
         source = [Channel(name, content) for name, content in source.items()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -117,7 +118,14 @@ class PDF(ABC):
             axis=0,
         )
         inside = {o.name: np.clip(columns[o.name], o.low, o.high) for o in self.observables}
-        return np.where(outside, 0.0, self.density.evaluate({**values, **columns, **inside}))[()]
+        density = np.where(outside, 0.0, self.density.evaluate({**values, **columns, **inside}))
+        # A fit that ends where the density reaches zero may leave it a rounding error below.
+        if (negative := density * math.prod(o.high - o.low for o in self.observables) < -1e-6).any():
+            at = (
+                f"{name} = {np.broadcast_to(column, density.shape)[negative][0]:g}" for name, column in columns.items()
+            )
+            raise ModelError(f"{self.name}: the density is negative at {', '.join(at)}")
+        return density[()]
 
     def integral(self, low: Any, high: Any, params: Values | None = None) -> Any:
         """The probability between `low` and `high`, which may be arrays, for a PDF of one observable."""

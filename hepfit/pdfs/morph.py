@@ -11,6 +11,7 @@ from hepfit.core.errors import ModelError, located
 from hepfit.core.expression import Expression, Operand, Variable, apply, as_expression, substitute, total
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter, by_name
+from hepfit.engine.primitives import Rough
 from hepfit.engine.quadrature import integrate
 from hepfit.engine.spline import Spline, cumulative_spline
 from hepfit.pdfs.interface import PDF, Values, parameter_expression
@@ -98,7 +99,7 @@ class Morph(Shape):
         super().__init__(pdfs[0].observable, name, parameter=at)
         inside = (at >= knots[0]) & (at <= knots[-1])
         # 0 / 0 beyond the references, which a fit steps back from.
-        at = at * (inside / inside)
+        at = apply(Rough(), at) * (inside / inside)
         units, parts = np.eye(len(knots)), [_Reference(pdf) for pdf in pdfs]
         # Straight lines would put a corner in the likelihood at every reference.
         weights = [apply(Spline(CubicSpline(knots, unit)), at) for unit in units]
