@@ -1,1 +1,3 @@
-__all__: list[str] = []
+from hepfit.studies.yields import YieldTable, yield_table
+
+__all__ = ["YieldTable", "yield_table"]

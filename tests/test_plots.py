@@ -161,7 +161,7 @@ def test_given_axes_and_style():
         plot = hf.plot.fit(fit, ax=axes)
     assert (plot.figure, plot.ax, plot.lower_axes) == (figure, axes[0], (axes[1],))
     assert plot.ax.containers[0][0].get_color() == "white"
-    assert hf.plot.fit(fit, pulls=False).lower_axes == ()
+    assert hf.plot.fit(fit, lower=None).lower_axes == ()
 
 
 def test_profile():

@@ -80,6 +80,8 @@ def test_quickstart_against_a_likelihood_written_out(run):
 def test_templates_and_their_workspace_against_pyhf(run):
     found, workspace = run("02_templates.py")[0], hf.Workspace.load(FOLDER / "example.json")
     model, data = workspace.model(), workspace.data()
+    assert found["yields"].values["signal_region"]["signal"] == pytest.approx(17 * 0.31465, abs=0.05)
+    assert found["ranking"].best_fit == pytest.approx(0.31465, abs=1e-3)
     # pyhf 0.7.6 on example.json.
     for fit in (found["fit"], model.fit(data)):
         assert fit.values["mu"] == pytest.approx(0.31465, abs=1e-3)

@@ -43,12 +43,21 @@ control_region = [
 model = hf.Model({"signal_region": signal_region, "control_region": control_region}, poi="mu")
 data = {"signal_region": [121, 62, 31, 11], "control_region": [598, 371, 169]}
 
-fit = model.fit(data)
-print(fit, end="\n\n")
-hf.plot.fit(fit).savefig("templates_fit.png")
+# Before the fit, the errors are those of the constraints alone.
+print(hf.yield_table(model, data), end="\n\n")
+hf.plot.prediction(model, data).savefig("templates_prefit.png")
 
-for sample, events in model.yields(fit)["signal_region"].items():
-    print(f"{sample:8} {events.sum():6.1f} fitted events in the signal region")
+fit = model.fit(data)
+yields = hf.yield_table(fit)
+print(fit, yields, sep="\n\n", end="\n\n")
+hf.plot.fit(fit, band=True, lower="ratio").savefig("templates_fit.png")
+hf.plot.pulls(fit).savefig("templates_pulls.png")
+hf.plot.correlation(fit).savefig("templates_correlation.png")
+
+# Which nuisance parameters move mu most.
+ranking = hf.ranking(model, data)
+print(ranking.top(5))
+hf.plot.ranking(ranking).savefig("templates_ranking.png")
 
 # What the systematic uncertainties cost: fix them at their fitted values, and scan again.
 stat_only = model.fix({name: fit.values[name] for name in fit.free if name not in ("mu", "top_norm")})

@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hepfit.core.errors import DataError
-from hepfit.plot.style import MOST_LEGEND_ROWS, font_size
+from hepfit.model.fit import FitResult
+from hepfit.plot.style import MOST_LEGEND_ROWS, THRESHOLD, font_size
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +68,12 @@ def single_axes(ax: Axes | None) -> Axes:
     if ax is not None and not isinstance(ax, Axes):
         raise DataError(f"`ax` must be one matplotlib Axes, not {type(ax).__name__}")
     return new_figure(5.6, 4.0).add_subplot() if ax is None else ax
+
+
+def mark_invalid(ax: Axes, fit: FitResult) -> None:
+    """Say above the axes if a fit is not valid."""
+    if not fit.valid:
+        ax.set_title("INVALID fit", loc="right", fontsize=font_size(), color=THRESHOLD)
 
 
 def given_panel(ax: Any) -> Plot:

@@ -18,11 +18,14 @@ from hepfit.plot.style import VERBATIM, Entries
 
 def draw_data(ax: Axes, spectrum: Spectrum) -> Entries:
     """Points with error bars, in the bins that were fitted."""
-    seen = ~spectrum.blinded
-    points = ax.errorbar(
+    return [(_draw_points(ax, spectrum, ~spectrum.blinded, spectrum.scale), "Data")]
+
+
+def _draw_points(ax: Axes, spectrum: Spectrum, seen: Array, scale: Array) -> Any:
+    return ax.errorbar(
         (spectrum.edges[:-1] + spectrum.edges[1:])[seen] / 2,
-        (spectrum.counts * spectrum.scale)[seen],
-        yerr=(error_bars(spectrum.counts, spectrum.variances) * spectrum.scale)[:, seen],
+        (spectrum.counts * scale)[seen],
+        yerr=(error_bars(spectrum.counts, spectrum.variances) * scale)[:, seen],
         xerr=None if spectrum.even else np.diff(spectrum.edges)[seen] / 2,
         fmt="o",
         color=style.ink(),
@@ -32,22 +35,21 @@ def draw_data(ax: Axes, spectrum: Spectrum) -> Entries:
         zorder=4,
         label="Data",
     )
-    return [(points, "Data")]
 
 
-def draw_curves(ax: Axes, spectrum: Spectrum, order: Mapping[str, int]) -> Entries:
-    """The total, and its components if there are several, in the styles that `order` numbers."""
+def draw_curves(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], name: str) -> Entries:
+    """The total, called `name`, and its components if there are several, in the styles that `order` numbers."""
     heights = {label: curve * spectrum.reference_width for label, curve in spectrum.curves.items()}
-    (total,) = ax.plot(spectrum.grid, sum(heights.values()), zorder=3, label="Fit", **style.line(0))
-    return [(total, "Fit")] + [
+    (total,) = ax.plot(spectrum.grid, sum(heights.values()), zorder=3, label=name, **style.line(0))
+    return [(total, name)] + [
         (ax.plot(spectrum.grid, curve, label=label, **style.line(1 + order[label]))[0], label)
         for label, curve in heights.items()
         if len(heights) > 1
     ]
 
 
-def draw_stack(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], *, log: bool) -> Entries:
-    """Stacked components with their total. Negative yields hang below zero.
+def draw_stack(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], name: str, *, log: bool) -> Entries:
+    """Stacked components with their total, called `name`. Negative yields hang below zero.
 
     The largest lies at the bottom, or on a logarithmic axis the smallest, where it can be seen.
     """
@@ -60,8 +62,8 @@ def draw_stack(ax: Axes, spectrum: Spectrum, order: Mapping[str, int], *, log: b
             (ax.stairs(base + heights, spectrum.edges, baseline=base, fill=True, label=label, **look), label)
         )
         above, below = above + np.maximum(heights, 0), below + np.minimum(heights, 0)
-    total = ax.stairs(above + below, spectrum.edges, baseline=None, color=style.ink(), zorder=3, label="Fit")
-    return [(total, "Fit"), *reversed(entries)]
+    total = ax.stairs(above + below, spectrum.edges, baseline=None, color=style.ink(), zorder=3, label=name)
+    return [(total, name), *reversed(entries)]
 
 
 def draw_errors(ax: Axes, spectrum: Spectrum, label: str) -> Entries:
@@ -69,12 +71,15 @@ def draw_errors(ax: Axes, spectrum: Spectrum, label: str) -> Entries:
     if spectrum.errors is None:
         return []
     centre, errors = _total_with_errors(spectrum)
-    low, high = centre - errors, centre + errors
+    return [(_draw_band(ax, spectrum, centre - errors, centre + errors, label), label)]
+
+
+def _draw_band(ax: Axes, spectrum: Spectrum, low: Array, high: Array, label: str) -> Any:
     if spectrum.curves:
         look: dict[str, Any] = {"color": style.COLOURS[0], "alpha": 0.3, "linewidth": 0}
-        return [(ax.fill_between(spectrum.grid, low, high, label=label, **look), label)]
+        return ax.fill_between(spectrum.grid, low, high, label=label, **look)
     look = {"facecolor": "none", "edgecolor": to_rgba(style.ink(), 0.6), "hatch": "/////", "linewidth": 0}
-    return [(ax.stairs(high, spectrum.edges, baseline=low, fill=True, zorder=2, label=label, **look), label)]
+    return ax.stairs(high, spectrum.edges, baseline=low, fill=True, zorder=2, label=label, **look)
 
 
 def shade_blinded(ax: Axes, spectrum: Spectrum) -> Entries:
@@ -103,6 +108,36 @@ def draw_pulls(ax: Axes, spectrum: Spectrum) -> None:
     ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10], symmetric=True))
     ax.set_ylim(-reach, reach)
     ax.set_ylabel("Pull", loc="center")
+
+
+def draw_ratio(ax: Axes, spectrum: Spectrum, label: str) -> None:
+    """The data over the total, with the total's relative error around one. Arrows mark points off the scale."""
+    inverse = _inverse(spectrum.total)
+    seen, ratios = ~spectrum.blinded & (inverse > 0), spectrum.counts * inverse
+    _draw_points(ax, spectrum, seen, inverse)
+    centre, errors = _total_with_errors(spectrum)
+    relative = errors * _inverse(centre)
+    if spectrum.errors is not None:
+        _draw_band(ax, spectrum, 1 - relative, 1 + relative, "Uncertainty")
+    bars = (error_bars(spectrum.counts, spectrum.variances)[1] * inverse)[seen]
+    spread = np.concatenate([abs(ratios[seen] - 1) + bars / 2, relative[np.isfinite(relative)]])
+    reach = float(np.clip(1.25 * spread.max(initial=0), 1e-3, 1.5))
+    low, high = max(1 - reach, min(ratios[seen].min(initial=0), 0) - 0.1), 1 + reach
+    # Events where none are expected lie infinitely high.
+    ratios = np.where((inverse == 0) & (spectrum.counts > 0), np.inf, np.where(seen, ratios, 1))
+    centres, inset = (spectrum.edges[:-1] + spectrum.edges[1:]) / 2, 0.07 * (high - low)
+    for beyond, level, marker in ((ratios > high, high - inset, "^"), (ratios < low, low + inset, "v")):
+        look: dict[str, Any] = {"color": style.THRESHOLD, "markersize": 0.5 * style.font_size(), "zorder": 5}
+        ax.plot(centres[beyond], np.full(beyond.sum(), level), marker, label=f"Off scale {marker}", **look)
+    ax.axhline(1, color=style.GUIDE, linewidth=0.7)
+    ax.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    ax.set_ylim(low, high)
+    ax.set_ylabel(label, loc="center")
+
+
+def _inverse(heights: Array) -> Array:
+    """Zero where nothing is expected."""
+    return np.asarray(np.divide(1, heights, out=np.zeros(len(heights)), where=heights > 1e-30))
 
 
 def outline(spectrum: Spectrum) -> tuple[Array, Array]:

@@ -18,8 +18,9 @@ from hepfit.model.channel import Channel
 from hepfit.model.fit import FitResult
 from hepfit.pdfs.base import PDF, Box
 from hepfit.pdfs.template import Template
-from hepfit.studies.components import components, fitted_boxes, fitted_share
-from hepfit.studies.predictions import bin_slopes, curve_slopes, errors_of, whole_range
+from hepfit.studies.components import components, fitted_boxes
+from hepfit.studies.estimate import Estimate
+from hepfit.studies.predictions import Predictions, curve_slopes, fitted_bins, scale_to_data
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class Spectrum:
 
 
 def spectra(
-    fit: FitResult,
+    source: FitResult | Estimate,
     *,
     channel: str | Sequence[str] | None = None,
     observable: str | None = None,
@@ -76,7 +77,8 @@ def spectra(
     band: bool = False,
 ) -> list[Spectrum]:
     """A spectrum for each chosen channel. Channels of one bin are gathered into the last."""
-    model, data = fit.model, fit.data
+    estimate = Estimate.after(source) if isinstance(source, FitResult) else source
+    model, data = estimate.model, estimate.data
     names = list(model.channels if channel is None else [channel] if isinstance(channel, str) else channel)
     for name in names or [""]:
         if name not in model.channels:
@@ -87,8 +89,7 @@ def spectra(
     if observable is not None and observable not in known:
         raise ModelError(unknown("observable", observable, known))
 
-    unrestricted, like = whole_range(fit)
-    yields, slopes, found = unrestricted.yields(fit, like=like), bin_slopes(fit) if band else {}, []
+    predictions, found = Predictions(estimate, derivatives=band), []
     for name in dict.fromkeys(names):
         chosen, entry = model.channels[name], data[name]
         axis = next((i for i, o in enumerate(chosen.observables) if o.name == observable), 0)
@@ -97,9 +98,9 @@ def spectra(
         )
         with located(f"channel {name!r}"):
             if isinstance(entry, Histogram) and (chosen.bins or templates_only):
-                found.append(_stacked(fit, chosen, yields[name], axis, slopes.get(name)))
+                found.append(_stacked(estimate, chosen, predictions, axis, band=band))
             else:
-                found.append(_smooth(fit, chosen, axis, bins, band=band))
+                found.append(_smooth(estimate, chosen, axis, bins, band=band))
     counting = [each for each in found if each.indexed and len(each.counts) == 1]
     others = [each for each in found if not each.indexed or len(each.counts) > 1]
     return others + ([_side_by_side(counting)] if counting else [])
@@ -144,11 +145,8 @@ def _observed(channel: Channel, histogram: Histogram, axis: int) -> tuple[Array,
     )
 
 
-def _stacked(
-    fit: FitResult, channel: Channel, yields: Mapping[str, Array], axis: int, slopes: Array | None
-) -> Spectrum:
-    histogram = fit.data[channel.name]
-    seen = np.ones(len(histogram), bool) if channel.region is None else channel.region.bin_mask(histogram.edges).ravel()
+def _stacked(estimate: Estimate, channel: Channel, predictions: Predictions, axis: int, *, band: bool) -> Spectrum:
+    histogram, seen = estimate.data[channel.name], fitted_bins(estimate, channel.name)
     indexed = not channel.observables and len(histogram.edges) != 1
     if indexed:
         variances = None if histogram.variances is None else histogram.variances.ravel()
@@ -156,17 +154,16 @@ def _stacked(
     # A slice that is partly fitted shows that part, like its data; one that is all blinded shows the whole.
     blinded = _project(seen, histogram, axis) == 0
     shown = seen | blinded[np.indices(histogram.counts.shape)[axis].ravel()]
-    scale = 1.0
-    if channel.region is not None and not channel.extended:
-        scale = histogram.total / sum(events[seen].sum() for events in yields.values())
-    expected = {label: _project(scale * events * shown, histogram, axis) for label, events in yields.items()}
-    errors = None if slopes is None else errors_of(fit, _project(slopes * shown[:, None], histogram, axis))
+    expected, slopes = {}, np.zeros((len(seen), 1))
+    for part in predictions.of(channel.name):
+        expected[part.label], slopes = _project(part.events * shown, histogram, axis), slopes + part.slopes
+    errors = estimate.band(_project(slopes * shown[:, None], histogram, axis)) if band else None
     x = channel.observables[axis] if channel.observables else None
     return Spectrum(channel.name, *_observed(channel, histogram, axis), expected, blinded, errors, x, indexed)
 
 
-def _smooth(fit: FitResult, channel: Channel, axis: int, bins: Any, *, band: bool) -> Spectrum:
-    x, entry, values = channel.observables[axis], fit.data[channel.name], fit.values
+def _smooth(estimate: Estimate, channel: Channel, axis: int, bins: Any, *, band: bool) -> Spectrum:
+    x, entry, values = channel.observables[axis], estimate.data[channel.name], estimate.values
     boxes = fitted_boxes(channel)
     ends = np.unique([x.low, x.high, *(end for box in boxes for end in box[x.name])])
     if isinstance(entry, Events):
@@ -196,7 +193,7 @@ def _smooth(fit: FitResult, channel: Channel, axis: int, bins: Any, *, band: boo
     for _ in range(3):
         crowded = np.max([shares(part.shape, grid) for part in parts], axis=0) > 0.02
         grid = np.union1d(grid, np.linspace(grid[:-1][crowded], grid[1:][crowded], 17))
-    scale = 1 if channel.extended else entry.total / total(p.weight * fitted_share(channel, p.shape) for p in parts)
+    scale = scale_to_data(estimate, channel)
     expected, formulae = {}, {}
     for part in parts:
         events, density, contents = part.weight * scale, as_expression(0.0), np.zeros(len(edges) - 1)
@@ -208,7 +205,9 @@ def _smooth(fit: FitResult, channel: Channel, axis: int, bins: Any, *, band: boo
         expected[part.label], formulae[part.label] = events.evaluate(values) * contents, events * density
     point = {**values, x.name: grid}
     curves = {label: np.broadcast_to(formula.evaluate(point), grid.shape) for label, formula in formulae.items()}
-    errors = errors_of(fit, curve_slopes(fit, total(formulae.values()), {x.name: grid})) if band else None
+    errors = (
+        estimate.band(curve_slopes(estimate, total(formulae.values()), {x.name: grid}, len(grid))) if band else None
+    )
     return Spectrum(channel.name, *observed, expected, blinded, errors, x, grid=grid, curves=curves)
 
 

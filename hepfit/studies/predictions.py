@@ -1,77 +1,110 @@
-"""What a fit predicts in each bin or along a curve, with its derivatives by the free parameters."""
+"""What a model predicts in each bin or along a curve, with the derivatives by its free parameters."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hepfit.core.data import Dataset, Histogram
-from hepfit.core.errors import FitError, quoted
-from hepfit.core.expression import Expression
+from hepfit.core.data import Events
+from hepfit.core.expression import Constant, Expression, as_expression, total
 from hepfit.core.typing import Array
 from hepfit.engine.expansion import PointwiseExpansion
-from hepfit.model.fit import FitResult
-from hepfit.model.model import Model
-from hepfit.studies.components import require_converged
+from hepfit.model.channel import Channel
+from hepfit.studies.components import components, fitted_share
+from hepfit.studies.estimate import Estimate
 from hepfit.studies.propagation import best_point, scope_of
 
 
-def whole_range(fit: FitResult) -> tuple[Model, Dataset]:
-    """The fit's model without its restrictions, and data that give it the fit's bins and totals."""
-    data = dict(fit.data)
-    for name, channel in fit.model.channels.items():
-        if channel.least_squares:
-            # Blinded bins are empty, which least squares refuses unless they have a variance.
-            data[name] = Histogram(data[name].counts, *data[name].edges, variances=np.ones(data[name].counts.shape))
-    return fit.model.restrict(None), Dataset(data, auxiliary=fit.data.auxiliary)
+@dataclass(frozen=True)
+class Contribution:
+    """One sample's events in each bin of a channel, fitted or not, and their derivatives as (bins, free).
+
+    An unbinned channel counts as one bin, followed by another for all that lies outside its fitted region.
+    """
+
+    label: str
+    events: Array
+    slopes: Array
 
 
-def bin_slopes(fit: FitResult) -> dict[str, Array]:
-    """For each binned channel, the derivatives of its expected counts, blinded or not, as (bins, free)."""
-    model, data = whole_range(fit)
-    likelihood = model.likelihood(data)
-    binned, layout = likelihood.structure.binned, likelihood.structure.layout
-    if binned is None:
-        return {}
-    free, x = [likelihood.positions[name] for name in fit.free], likelihood.start.copy()
-    x[free] = [fit.values[name] for name in fit.free]
-    slopes = np.zeros((layout.bins, len(x)))
+class Predictions:
+    """The contributions to each channel. Without `derivatives`, their slopes have no columns."""
+
+    def __init__(self, estimate: Estimate, *, derivatives: bool = True) -> None:
+        self._estimate = estimate if derivatives else replace(estimate, free=())
+        likelihood = estimate.likelihood
+        structure, self._layout = likelihood.structure, likelihood.structure.layout
+        self._plans = {plan.channel.name: plan for plan in structure.plans}
+        self._free = [likelihood.positions[name] for name in self._estimate.free]
+        if structure.binned is None:
+            return
+        x, templates = likelihood.start.copy(), structure.binned.templates
+        x[structure.order] = [estimate.values[name] for name in structure.names]
+        depth, tiles, _ = templates.shape
+        with np.errstate(all="ignore"):
+            yields = templates.yields(x[None], 1)
+            self._cells = yields.cells[0].reshape(-1, depth, self._layout.bins)
+            # The block differentiates the sum of its samples, so all but one are emptied in turn.
+            self._by_shared = [
+                templates.jacobian(
+                    replace(yields, shapes=yields.shapes * own[:, None, None], norm=yields.norm * own.repeat(tiles))
+                )[0, 0].copy()
+                for own in (np.eye(depth) if self._free else ())
+            ]
+
+    def of(self, channel: str) -> Iterator[Contribution]:
+        """Each sample or component of a channel, labelled as in `Model.yields`."""
+        estimate, plan = self._estimate, self._plans[channel]
+        for depth, row in enumerate(plan.rows):
+            bins = self._layout.bin_ranges[channel]
+            yield Contribution(row.label, self._cells[0, depth, bins], self._row_slopes(depth, bins))
+        size = len(fitted_bins(estimate, channel))
+        for part in plan.components:
+            if plan.bins:
+                share = part.shape.marginal(plan.box)
+            else:
+                inside, first = fitted_share(plan.channel, part.shape), Constant(np.eye(size)[0])
+                share = first * inside + (1 - first) * (1 - inside)
+            events = part.weight * scale_to_data(estimate, plan.channel) * share
+            values = np.broadcast_to(events.evaluate(estimate.values), size)
+            yield Contribution(part.label, values, curve_slopes(estimate, events, {}, size))
+
+    def _row_slopes(self, depth: int, bins: slice) -> Array:
+        layout = self._layout
+        slopes = np.zeros((bins.stop - bins.start, len(layout.names)))
+        if self._free:
+            slopes[:, : layout.shared] = self._by_shared[depth][bins]
+            for slot, sources in enumerate(layout.slot_sources.reshape(layout.slots, layout.bins)):
+                slopes[np.arange(len(slopes)), sources[bins]] += self._cells[1 + slot, depth, bins]
+        return slopes[:, self._free]
+
+
+def fitted_bins(estimate: Estimate, channel: str) -> Array:
+    """Which bins of a channel's contributions enter the fit."""
+    region, entry = estimate.model.channels[channel].region, estimate.data[channel]
+    if isinstance(entry, Events):
+        return np.array([True] if region is None else [True, False])
+    return np.ones(len(entry), bool) if region is None else region.bin_mask(entry.edges).ravel()
+
+
+def scale_to_data(estimate: Estimate, channel: Channel) -> Expression:
+    """What turns the weights of a channel's components into events. Without a yield, the data seen set it."""
+    if channel.extended:
+        return as_expression(1.0)
+    seen = as_expression(estimate.data[channel.name].total)
+    return seen / total(part.weight * fitted_share(channel, part.shape) for part in components(channel))
+
+
+def curve_slopes(estimate: Estimate, curve: Expression, points: Mapping[str, Array], size: int) -> Array:
+    """The derivatives of an expression with `size` values, at the observables' `points`, as (size, free)."""
+    scope, slopes = scope_of(estimate, [curve]), np.zeros((size, len(estimate.free)))
+    if not scope.positions:
+        return slopes
+    expansion, own = PointwiseExpansion(curve, scope, list(points)), [estimate.free.index(n) for n in scope.positions]
     with np.errstate(all="ignore"):
-        prediction = binned.predict(x[None], likelihood.counts, 1)
-        slopes[:, : layout.shared] = binned.jacobian(prediction)[0, 0]
-    by_slot = prediction.yields.sums[0, 1:].ravel()
-    np.add.at(slopes, (np.tile(np.arange(layout.bins), layout.slots), layout.slot_sources), by_slot)
-    found = {}
-    for name, bins in layout.bin_ranges.items():
-        channel, own, expected = fit.model.channels[name], slopes[bins][:, free], prediction.expected[0, bins]
-        if channel.region is not None and not channel.extended:
-            # The events seen in the region set the scale, so the share outside it moves every bin.
-            seen = channel.region.bin_mask(fit.data[name].edges).ravel()
-            inside = expected[seen].sum()
-            own = (own - np.outer(expected, own[seen].sum(axis=0)) / inside) * expected.sum() / inside
-        found[name] = own
-    return found
-
-
-def curve_slopes(fit: FitResult, curve: Expression, points: Mapping[str, Array]) -> Array:
-    """The derivatives of a function of observables at `points`, as (points, free)."""
-    scope, size = scope_of(fit, [curve]), len(next(iter(points.values())))
-    expansion, slopes = PointwiseExpansion(curve, scope, list(points)), np.zeros((size, len(fit.free)))
-    with np.errstate(all="ignore"):
-        coefficients = expansion.coefficients(best_point(fit, scope), 1)
+        coefficients = expansion.coefficients(best_point(estimate, scope), 1)
         basis = expansion.points(coefficients, expansion.fixed_columns(list(points.values())), (1, size))[1:, 0]
-        slopes[:, [fit.free.index(name) for name in scope.positions]] = (expansion.first(coefficients)[0] @ basis).T
+        slopes[:, np.array(own)[expansion.selector]] = (expansion.first(coefficients)[0] @ basis).T
     return slopes
-
-
-def errors_of(fit: FitResult, slopes: Array) -> Array:
-    """The error of each quantity whose derivatives are a row of `slopes`, with parameters at a bound held there."""
-    require_converged(fit, "an error band")
-    moving = [name for name in fit.undetermined if np.nan_to_num(slopes[:, fit.free.index(name)]).any()]
-    if moving:
-        raise FitError(f"the prediction has no error, because the data do not determine {quoted(moving)}")
-    if np.isnan(fit.covariance).any():
-        raise FitError("the prediction has no error, because the fit's Hessian is not positive definite")
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.sqrt(np.maximum(np.vecdot(slopes @ fit.covariance, slopes), 0)))

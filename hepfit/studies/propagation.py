@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from hepfit.engine.expansion import ScalarExpansion, Scope
 from hepfit.model.fit import FitResult
 from hepfit.pdfs.base import Box
 from hepfit.studies.components import chosen_channel, require_converged, species
+
+if TYPE_CHECKING:
+    from hepfit.studies.estimate import Estimate
 
 # The share of the variance that the second-order term may add unremarked; it is 10% of the error.
 _NONLINEAR = 0.21
@@ -136,7 +139,7 @@ def yields_in(fit: FitResult, window: Any = None, *, channel: str | None = None)
     return propagate(fit, events | {"total": total(events.values())})
 
 
-def scope_of(fit: FitResult, expressions: Sequence[Expression]) -> Scope:
+def scope_of(fit: FitResult | Estimate, expressions: Sequence[Expression]) -> Scope:
     """The free parameters in `expressions`, numbered in the fit's order, with all others as constants."""
     variables = {v.name: v for v in variables_in(expressions) if not isinstance(v, Observable)}
     positions = {name: index for index, name in enumerate(name for name in fit.free if name in variables)}
@@ -152,7 +155,7 @@ def scope_of(fit: FitResult, expressions: Sequence[Expression]) -> Scope:
     return Scope(positions, constants)
 
 
-def best_point(fit: FitResult, scope: Scope) -> Array:
+def best_point(fit: FitResult | Estimate, scope: Scope) -> Array:
     """The best fit as a batch of one vector in `scope`."""
     return np.array([[fit.values[name] for name in scope.positions]])
 
