@@ -11,10 +11,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks.inputs import MissingInputError
-from benchmarks.measure import measure_scaling, measure_workload
+from benchmarks.measure import measure_parallel, measure_scaling, measure_tail, measure_workload
 from benchmarks.process import ToolError, Worker
 from benchmarks.report import Report
-from benchmarks.workloads import SCALINGS, WORKLOADS
+from benchmarks.workloads import PARALLELS, SCALINGS, TAILS, WORKLOADS, Scaling, Tail, Workload
 
 # Each peer, and the modules of benchmarks.tools that run in its interpreter.
 PEERS = {
@@ -23,6 +23,9 @@ PEERS = {
     "roofit": ["roofit", "roofit_codegen"],
     "zfit": ["zfit"],
 }
+CASES = WORKLOADS + SCALINGS + TAILS + PARALLELS
+CORES = sorted(os.sched_getaffinity(0))
+TWO_CORE_TIMEOUT = 600
 
 
 def peer(text):
@@ -39,6 +42,10 @@ def parse_arguments():
     add = parser.add_argument
     add("--only", default="", metavar="PATTERN", help="regular expression to find in workloads' names")
     add("--peer", type=peer, action="append", default=[], metavar="NAME=PYTHON", help="a peer's interpreter")
+    columns = [tool for tools in PEERS.values() for tool in tools]
+    add("--skip-peer", choices=columns, action="append", default=[], help="a column to leave out")
+    add("--output", type=Path, metavar="FILE", help="file to which the report is written after each row")
+    add("--toy-scale", type=float, default=1, metavar="FACTOR", help="factor on every number of toys")
     add("--budget", type=float, default=1.5, help="seconds of repetitions for each tool and workload")
     add(
         "--timeout",
@@ -46,21 +53,24 @@ def parse_arguments():
         default=60,
         help="seconds that a tool may take to load and compile a workload",
     )
-    add("--core", type=int, choices=sorted(os.sched_getaffinity(0)), help="core to run on (default: the last)")
+    add("--core", type=int, choices=CORES, default=CORES[-1], help="core to run on (default: the last)")
     add("--verbose", action="store_true", help="show what the tools print")
     arguments = parser.parse_args()
-    arguments.workloads = [entry for entry in WORKLOADS if re.search(arguments.only, entry.name)]
-    arguments.scalings = [entry for entry in SCALINGS if re.search(arguments.only, entry.name)]
-    if not arguments.workloads and not arguments.scalings:
-        parser.error(f"--only matches none of: {', '.join(entry.name for entry in WORKLOADS + SCALINGS)}")
+    arguments.cases = [case for case in CASES if re.search(arguments.only, case.name)]
+    if not arguments.cases:
+        parser.error(f"--only matches none of: {', '.join(case.name for case in CASES)}")
+    if not 0 < arguments.toy_scale < float("inf"):
+        parser.error("--toy-scale must be a positive number")
     return arguments
 
 
-def start_workers(given, new_worker, stack):
+def start_workers(given, skipped, new_worker, stack):
     """Workers and versions of the tools that import. One that was asked for must."""
     workers, versions = {}, {}
     for name, tools in ({"hepfit": ["hepfit"]} | PEERS).items():
         for tool in tools:
+            if tool in skipped:
+                continue
             worker = stack.enter_context(closing(new_worker(tool, given.get(name, sys.executable))))
             try:
                 versions[tool], workers[tool] = worker.start(), worker
@@ -71,26 +81,40 @@ def start_workers(given, new_worker, stack):
     return workers, versions
 
 
+def run(case, report, workers, new_hepfit, scratch, arguments):
+    """Measure one case and add it to the report."""
+    budget, toy_scale = arguments.budget, arguments.toy_scale
+    if isinstance(case, Workload):
+        report.add_workload(case, measure_workload(case, workers, scratch, budget, toy_scale))
+    elif isinstance(case, Scaling):
+        report.add_scaling(case, measure_scaling(case, new_hepfit, scratch, budget))
+    elif len(CORES) < 2:
+        raise MissingInputError("it needs two cores")
+    else:
+        on_two_cores = partial(new_hepfit, cores=CORES[-2:], timeout=max(arguments.timeout, TWO_CORE_TIMEOUT))
+        if isinstance(case, Tail):
+            report.add_tail(case, measure_tail(case, on_two_cores, toy_scale))
+        else:
+            report.add_parallel(case, measure_parallel(case, on_two_cores, scratch, toy_scale))
+
+
 def main():
     arguments = parse_arguments()
-    # The workers inherit the core.
-    os.sched_setaffinity(0, {max(os.sched_getaffinity(0)) if arguments.core is None else arguments.core})
-    new_worker = partial(Worker, timeout=arguments.timeout, verbose=arguments.verbose)
+    new_worker = partial(Worker, cores=[arguments.core], timeout=arguments.timeout, verbose=arguments.verbose)
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(TemporaryDirectory()))
-        workers, versions = start_workers(dict(arguments.peer, hepfit=sys.executable), new_worker, stack)
+        given = dict(arguments.peer, hepfit=sys.executable)
+        workers, versions = start_workers(given, arguments.skip_peer, new_worker, stack)
         report = Report(versions)
-        for workload in arguments.workloads:
-            print(workload.name, file=sys.stderr)
+        stack.callback(print, report)  # Also after an interruption.
+        for case in arguments.cases:
+            print(case.name, file=sys.stderr)
             try:
-                report.add_workload(workload, measure_workload(workload, workers, scratch, arguments.budget))
+                run(case, report, workers, partial(new_worker, "hepfit", sys.executable), scratch, arguments)
             except MissingInputError as error:
-                report.notes.append(f"{workload.name}: skipped ({error}).")
-        for scaling in arguments.scalings:
-            print(scaling.name, file=sys.stderr)
-            new_hepfit = partial(new_worker, "hepfit", sys.executable)
-            report.add_scaling(scaling, measure_scaling(scaling, new_hepfit, scratch, arguments.budget))
-    print(report)
+                report.notes.append(f"{case.name}: skipped ({error}).")
+            if arguments.output:
+                arguments.output.write_text(f"{report}\n", encoding="utf-8")
     return 0 if report.trusted else 1
 
 

@@ -58,7 +58,8 @@ PEAKS = {
     ),
     "Convolution": Family(
         lambda hf, x, m, w, s: hf.Convolution(hf.BreitWigner(x, m, w), hf.Gaussian(x, 0.0, s)),
-        "FCONV::shape(mass, BreitWigner::natural(mass, m, w), Gaussian::resolution(mass, 0, s))",
+        # RooFit's FFT is shifted by half a cache bin (60 / 1000 / 2). With that mean it agrees with RooVoigtian.
+        "FCONV::shape(mass, BreitWigner::natural(mass, m, w), Gaussian::resolution(mass, 0.03, s))",
         {"m": MEAN, "w": WIDTH, "s": WIDTH},
     ),
 }

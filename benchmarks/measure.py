@@ -17,12 +17,21 @@ class Outcome:
     memory: int | None = None
     failure: str | None = None
 
+    @property
+    def cost(self):
+        """Seconds for each toy of either hypothesis, or for the whole job if it has no toys."""
+        return self.seconds / (2 * self.answer["toys"]) if "toys" in self.answer else self.seconds
 
-def measure_workload(workload, workers, scratch, budget):
+
+def measure_workload(workload, workers, scratch, budget, toy_scale):
     """The outcome for each tool that supports the workload."""
     kind, arguments = workload.input(scratch / "input")
-    job = (f"{workload.task}_{kind}", arguments | workload.options)
-    return _race({name: (worker, job) for name, worker in workers.items()}, budget)
+    entries = {}
+    for name, worker in workers.items():
+        if not workload.toys or name in workload.toys:
+            size = {"toys": math.ceil(toy_scale * workload.toys[name])} if workload.toys else {}
+            entries[name] = worker, (f"{workload.task}_{kind}", arguments | workload.options | size)
+    return _race(entries, budget)
 
 
 def measure_scaling(scaling, new_worker, scratch, budget):
@@ -37,6 +46,30 @@ def measure_scaling(scaling, new_worker, scratch, budget):
             if not outcome.failure:
                 outcome.memory = entries[size][0].ask("peak_memory")
         return outcomes
+
+
+def measure_tail(tail, new_worker, toy_scale):
+    """The outcome for each number of toys. The start of the workers is part of the time."""
+    sizes = [math.ceil(toy_scale * size) for size in tail.sizes]
+    return {size: _wall_time(new_worker, ("tail_on_off", {"toys": size}), runs=1) for size in sizes}
+
+
+def measure_parallel(parallel, new_worker, scratch, toy_scale):
+    """The outcome with one worker and with two. A first run starts them."""
+    kind, arguments = parallel.input(scratch / "input")
+    arguments["toys"] = math.ceil(toy_scale * parallel.toys)
+    return {n: _wall_time(new_worker, (f"toys_{kind}", arguments | {"n_jobs": n}), runs=2) for n in (1, 2)}
+
+
+def _wall_time(new_worker, job, runs):
+    """The outcome of the last of `runs` runs in a new process."""
+    with closing(new_worker()) as worker:
+        try:
+            for _ in range(runs):
+                answer, seconds = worker.ask("wall_time", *job)
+            return Outcome(answer, seconds, worker.ask("peak_memory"))
+        except ToolError as error:
+            return Outcome(failure=str(error))
 
 
 def _race(entries, budget):

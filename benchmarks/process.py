@@ -3,6 +3,7 @@
 import json
 import os
 import select
+import signal
 import subprocess
 from pathlib import Path
 
@@ -25,9 +26,9 @@ class ToolError(Exception):
 class Worker:
     """A tool in its own interpreter, which starts on first use and again after a crash."""
 
-    def __init__(self, tool, python, *, timeout, verbose):
+    def __init__(self, tool, python, *, cores, timeout, verbose):
         self.tool, self.python, self.timeout, self.verbose = tool, python, timeout, verbose
-        self.process = None
+        self.cores, self.process = cores, None
 
     def start(self):
         """Import the tool and return its version."""
@@ -41,7 +42,9 @@ class Worker:
             stdout=subprocess.PIPE,
             stderr=None if self.verbose else subprocess.DEVNULL,
             text=True,
+            start_new_session=True,
         )
+        os.sched_setaffinity(self.process.pid, self.cores)
         return self.ask("load", self.tool)
 
     def ask(self, *request):
@@ -61,6 +64,8 @@ class Worker:
 
     def close(self):
         if self.process is not None:
+            # The tool's own workers are in its process group.
+            os.killpg(self.process.pid, signal.SIGTERM)
             self.process.kill()
             self.process.wait()
             self.process = None

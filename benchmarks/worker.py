@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import multiprocessing
 import os
 import re
 import resource
@@ -37,9 +38,18 @@ class Session:
             times.append(cpu_time() - start)
         return min(times)
 
+    def wall_time(self, function, arguments):
+        """Build the job and run it once. The answer and the wall time."""
+        run = getattr(self.tool, function)(**arguments)
+        start = time.perf_counter()
+        return run(), time.perf_counter() - start
+
     def peak_memory(self):
+        """The peak bytes of this process plus those of its workers."""
         # getrusage would include the peak of the process that started this one.
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        pids = [os.getpid(), *(child.pid for child in multiprocessing.active_children())]
+        statuses = [Path(f"/proc/{pid}/status").read_text() for pid in pids]
+        return sum(1024 * int(re.search(r"VmHWM:\s*(\d+)", status)[1]) for status in statuses)
 
 
 def serve():

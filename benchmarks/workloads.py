@@ -10,7 +10,10 @@ from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, sig
 
 @dataclass(frozen=True)
 class Workload:
-    """A task on an input. `target` is the speed-up over the fastest peer, or over the peer `against`."""
+    """A task on an input. `target` is the speed-up over the fastest peer, or over the peer `against`.
+
+    `toys` names the tools of a toy workload, each with the toys for one hypothesis in a run of about a second.
+    """
 
     name: str
     task: str
@@ -18,6 +21,7 @@ class Workload:
     target: float
     options: dict = field(default_factory=dict)
     against: str | None = None
+    toys: dict = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,27 @@ class Scaling:
     sizes: tuple[int, int]
     growth: float
     memory: float
+
+
+@dataclass(frozen=True)
+class Tail:
+    """On/off toys for q0 on two workers: ceilings on wall time and on growth in memory, and the exact Z."""
+
+    name: str
+    sizes: tuple[int, int]
+    seconds: float
+    memory_growth: float
+    z: float
+
+
+@dataclass(frozen=True)
+class Parallel:
+    """Toys for CLs. `target` is the speed-up in wall time of two workers over one."""
+
+    name: str
+    input: Callable
+    toys: int
+    target: float
 
 
 sbottom = partial(corpus, "atlas_sbottom_a_1200_1150_60")
@@ -55,6 +80,12 @@ WORKLOADS = [
         10,
         {"compared": ["JET_JvtEfficiency", "ttbar_ISR_Up", "FT_EFF_Light_systematics"]},
     ),
+    Workload(
+        "toys on/off", "toys", on_off, 20, toys={"hepfit": 10**6, "nextstat": 40_000, "pyhf": 300, "roofit": 1300}
+    ),
+    Workload("toys sbottom", "toys", sbottom, 25, toys={"hepfit": 1000, "nextstat": 10, "pyhf": 20}),
+    Workload("toys wide", "toys", wide, 5, toys={"hepfit": 2000, "nextstat": 400}),
+    Workload("toys bump", "toys", bump, 5, {"mu": 35}, toys={"hepfit": 1500, "roofit": 300}),
     Workload("command cls sbottom", "command", sbottom, 10, against="pyhf"),
     *(Workload(f"family {name} 1e3", "fit", partial(family, name, 10**3), 1) for name in FAMILIES),
     *(Workload(f"family {name} 1e6", "fit", partial(family, name, 10**6), 5) for name in FAMILIES),
@@ -64,3 +95,6 @@ SCALINGS = [
     Scaling("scale events", "fit", peak, (10**6, 10**7), growth=15, memory=3 * 8e7),
     Scaling("scale bins", "fit", many_bins, (500, 5000), growth=15, memory=2e9),
 ]
+
+TAILS = [Tail("scale toys", (10**7, 10**8), seconds=120, memory_growth=1.1, z=4.965)]
+PARALLELS = [Parallel("scale workers", sbottom, 10_000, 1.7)]

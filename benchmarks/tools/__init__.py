@@ -15,6 +15,11 @@ def fit_answer(start_nll, nll, poi, error):
     return {"depth": 2 * (start_nll - nll), "poi": poi, "error": error}
 
 
+def toys_answer(clsb, clb, toys):
+    """The two tails behind CLs, each from `toys` toys."""
+    return {"tails": [clsb, clb], "toys": toys}
+
+
 def cls_command(program, *arguments):
     """A callable that runs a program of this environment and reads CLs from the JSON that it prints."""
     command = [Path(sys.executable).with_name(program), *arguments]

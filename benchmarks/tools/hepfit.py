@@ -1,12 +1,13 @@
 """hepfit, with its default settings."""
 
+import itertools
 import platform
 
 import numpy as np
 
 import hepfit as hf
 from benchmarks.families import hepfit_model
-from benchmarks.tools import cls_command, fit_answer
+from benchmarks.tools import cls_command, fit_answer, toys_answer
 
 VERSION = f"hepfit {hf.__version__} with NumPy {np.__version__} on Python {platform.python_version()}"
 
@@ -51,6 +52,25 @@ def ranking_workspace(path, compared):
     return run
 
 
+def toys_workspace(path, toys, n_jobs=1):
+    return _toys(*_workspace(path), 1.0, toys, n_jobs)
+
+
+def toys_spectrum(mu, toys, **spectrum):
+    return _toys(*_spectrum(**spectrum), mu, toys)
+
+
+def tail_on_off(toys):
+    mu, b = hf.Parameter("mu", 1.0), hf.Parameter("b", 20.0, bounds=(0, None))
+    model = hf.Model({"on": mu + b, "off": b}, poi="mu")
+
+    def run():
+        tail = hf.sample_statistic(model, "q0", toys=toys, threshold=25, rng=1, n_jobs=2).tail(25)
+        return {"p": tail.p, "error": tail.error, "bound": tail.bound}
+
+    return run
+
+
 def command_workspace(path):
     return cls_command("hepfit", "cls", path)
 
@@ -86,5 +106,17 @@ def _limit(model, data):
     def run():
         limit = hf.CLsCalculator(model, data).upper_limit()
         return {"limits": [limit.observed, *limit.expected]}
+
+    return run
+
+
+def _toys(model, data, mu, toys, n_jobs=1):
+    seeds = itertools.count(1)
+
+    def run():
+        result = hf.CLsCalculator(model, data, toys=toys, rng=next(seeds), n_jobs=n_jobs).test(mu)
+        if result.failed:
+            raise RuntimeError(f"the fits of {result.failed} toys failed")
+        return toys_answer(result.clsb, result.clb, toys)
 
     return run

@@ -1,11 +1,12 @@
 """NextStat, through its public Python functions and its command."""
 
+import itertools
 from importlib.metadata import version
 from pathlib import Path
 
 import nextstat
 
-from benchmarks.tools import cls_command, fit_answer
+from benchmarks.tools import cls_command, fit_answer, toys_answer
 
 VERSION = f"NextStat {version('nextstat')}"
 nextstat.set_threads(1)
@@ -47,6 +48,16 @@ def ranking_workspace(path, compared):
             "constraints": [entries[name]["constraint"] for name in compared],
             "impacts": [entries[name][side] for side in ("delta_mu_up", "delta_mu_down") for name in compared],
         }
+
+    return run
+
+
+def toys_workspace(path, toys):
+    model, seeds = _model(path), itertools.count(1)
+
+    def run():
+        _, tails = nextstat.hypotest_toys(1.0, model, n_toys=toys, seed=next(seeds), return_tail_probs=True)
+        return toys_answer(*tails, toys)
 
     return run
 

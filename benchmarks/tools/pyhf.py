@@ -8,7 +8,7 @@ import numpy as np
 import pyhf
 from pyhf.optimize.common import shim
 
-from benchmarks.tools import cls_command, fit_answer
+from benchmarks.tools import cls_command, fit_answer, toys_answer
 
 VERSION = f"pyhf {pyhf.__version__} with JAX {jax.__version__}"
 STEP = 1e-7
@@ -49,6 +49,19 @@ def limit_workspace(path, span):
     def run():
         observed, expected = pyhf.infer.intervals.upper_limits.upper_limit(data, model, np.linspace(*span, 15))
         return {"limits": [float(limit) for limit in (observed, *expected)]}
+
+    return run
+
+
+def toys_workspace(path, toys):
+    model, data = _workspace(path)
+    np.random.seed(1)  # noqa: NPY002 (pyhf draws from the global generator)
+
+    def run():
+        calculator = pyhf.infer.calculators.ToyCalculator(data, model, ntoys=toys, track_progress=False)
+        observed = float(calculator.teststatistic(1.0))
+        tails = [np.mean(np.asarray(sampled.samples) >= observed) for sampled in calculator.distributions(1.0)]
+        return toys_answer(*tails, toys)
 
     return run
 

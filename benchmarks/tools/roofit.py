@@ -7,7 +7,7 @@ import numpy as np
 import ROOT
 
 from benchmarks.families import FAMILIES, PEAKS, settings
-from benchmarks.tools import fit_answer
+from benchmarks.tools import fit_answer, toys_answer
 from benchmarks.tools.histfactory import root_workspace
 
 VERSION = f"ROOT {ROOT.__version__}"
@@ -63,6 +63,37 @@ def limit_spectrum(span, **spectrum):
     return run
 
 
+def toys_workspace(path, toys):
+    workspace = root_workspace(json.loads(Path(path).read_text()))
+    config = workspace["ModelConfig"]
+    poi = config.GetParametersOfInterest().first().GetName()
+    return _toys(workspace, *(_at(config.Clone(f"mu_{mu}"), {poi: mu}) for mu in (1, 0)), toys)
+
+
+def toys_spectrum(mu, toys, **spectrum):
+    workspace = _spectrum(**spectrum)
+    signal, background = _hypothesis(workspace, "signal", n_sig=mu), _hypothesis(workspace, "background", n_sig=0)
+    return _toys(workspace, signal, background, toys)
+
+
+def _toys(workspace, signal, background, toys):
+    reset = _resetter(workspace)
+
+    def run():
+        reset()
+        statistic = ROOT.RooStats.ProfileLikelihoodTestStat(signal.GetPdf())
+        statistic.SetOneSided(True)
+        statistic.SetReuseNLL(True)
+        calculator = ROOT.RooStats.FrequentistCalculator(workspace["obsData"], background, signal)
+        calculator.GetTestStatSampler().SetTestStatistic(statistic)
+        calculator.SetToys(toys, toys)
+        result = calculator.GetHypoTest()
+        result.SetBackgroundAsAlt(True)
+        return toys_answer(result.CLsplusb(), result.CLb(), toys)
+
+    return run
+
+
 def _spectrum(path, window, parameters):
     shapes = ["Gaussian::peak(mass, mean, sigma)", "Exponential::continuum(mass, slope)"]
     return _workspace(path, window, parameters, [*shapes, "SUM::model(n_sig * peak, n_bkg * continuum)"])
@@ -84,6 +115,10 @@ def _hypothesis(workspace, name, **values):
     config.SetObservables("mass")
     config.SetParametersOfInterest("n_sig")
     config.SetNuisanceParameters("n_bkg,slope")
+    return _at(config, values)
+
+
+def _at(config, values):
     snapshot = config.GetParametersOfInterest().snapshot()
     for parameter, value in values.items():
         snapshot[parameter].setVal(value)
