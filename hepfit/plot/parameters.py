@@ -130,7 +130,7 @@ def correlation(
     matrix, side = 100 * fit.correlation[np.ix_(own, own)], float(np.clip(0.33 * count, 2.5, 12))
     ax = new_figure(side + _width(names) + 1.4, side + _width(names) + 0.6).add_subplot() if ax is None else ax
     ax = single_axes(ax)
-    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-100, vmax=100, interpolation="nearest")
+    image = ax.imshow(matrix, cmap="RdBu_r", vmin=-100, vmax=100, interpolation="nearest", aspect="auto")
     ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.035, 1)), label="Correlation [%]")
     largest = _NAME_SIZE * style.font_size()
     step = math.ceil(count / 100)
