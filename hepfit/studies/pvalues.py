@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, gammaln
 
+from hepfit.calculators.sampled import BOUND_CL, SampledDistribution
 from hepfit.core.checks import whole_number
 from hepfit.core.errors import FitError, ModelError
 from hepfit.core.result import Result
@@ -15,9 +16,6 @@ from hepfit.core.table import number, probability
 from hepfit.core.typing import Array
 
 DEFAULT_TOYS = 1000
-# Equal data sets give statistics that agree only as well as their fits converge.
-_TIE = 1e-6
-_BOUND_LEVEL = 0.95
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -99,16 +97,20 @@ def p_value_fields(
         notes += [f"the {method} may not hold, so use toys: {why}"] * bool(doubts)
     else:
         values = simulate(count)
-        failed, extreme = int(np.isnan(values).sum()), int((values >= statistic - _TIE * max(statistic, 1)).sum())
+        values = values[~np.isnan(values)]
+        failed, ones = count - len(values), np.ones(len(values))
         if 2 * failed > count:
             raise FitError(f"the fits of {failed} of {count} toys failed, so they give no p-value")
-        good, bound = count - failed, not extreme
-        p = extreme / good if extreme else 1 - (1 - _BOUND_LEVEL) ** (1 / good)
-        method, log_p, error = f"{count} toys", math.log(p), math.sqrt(extreme * (good - extreme) / good**3)
+        nothing = (ones[:0],) * 4
+        empty = SampledDistribution("", math.nan, math.nan, 0, 0, statistic, *nothing)
+        tail = empty.filled(values, ones, ones, len(values), failed).tail(statistic)
+        p, bound = tail.p, tail.bound
+        extreme, error = (0, 0.0) if bound else (round(p * len(values)), tail.error)
+        method, log_p = f"{count} toys", math.log(p)
         notes += [f"p is from toys, because {why}"] * (toys is None)
         if bound:
             formula = f"; the {law[0]} gives {probability(law[1])}" if law else ""
-            notes.append(f"no toy reached the observed statistic, so p is a {_BOUND_LEVEL:.0%} upper bound{formula}")
+            notes.append(f"no toy reached the observed statistic, so p is a {BOUND_CL:.0%} upper bound{formula}")
         if failed:
             notes.append(
                 f"the fits of {failed} toys failed and are left out; with them p lies between "

@@ -1,0 +1,3 @@
+from hepfit.plot.toys import asymptotics, distributions, pull_study
+
+__all__ = ["asymptotics", "distributions", "pull_study"]
