@@ -205,3 +205,29 @@ def test_a_spline_with_a_rate_uncertainty_is_a_bare_template():
     result = hf.enlarge(spline, DATA)
     assert (result.order, result.fit.valid) == (2, True)
     assert result.steps[1].fit.values["top_beta0_rate"] == pytest.approx(COUNTS.sum() / NOMINAL.sum())
+
+
+def test_unnamed_templates_share_a_correction_only_if_asked():
+    first, other = hf.BernsteinEnlarged(TEMPLATE, order=1), hf.Template(X, NOMINAL[::-1])
+    with pytest.raises(hf.ModelError, match=r"unnamed PDF.*applied_to"):
+        hf.Model({"a": first, "b": hf.BernsteinEnlarged(other, order=1)})
+    assert len(hf.Model({"a": first, "b": first.applied_to(other)}).fix(beta1_1=1.1).parameters) == 2
+    named = [hf.BernsteinEnlarged(each, order=1, prefix="top") for each in (TEMPLATE, other)]
+    assert len(hf.Model(named[0] + named[1]).parameters) == 2
+
+
+def test_bare_counts_are_data():
+    for counts in (COUNTS, COUNTS.astype(int).tolist()):
+        assert hf.enlarge(TEMPLATE, counts).steps[0].goodness.statistic == pytest.approx(Q_SAT[0])
+
+
+def test_enlarging_keeps_an_uncertain_rate_once():
+    spline = hf.SplineTemplate(X, NOMINAL).with_uncertainty(rate={"r": 0.1})
+    model = hf.enlarge(3000 * spline, DATA, threshold=1, max_order=1).model
+    assert model.asimov({"r": 1})["main"].total == pytest.approx(3300)
+
+
+def test_a_refused_modifier_comes_with_advice():
+    model = hf.Model({"a": hf.Sample("top", [80, 40], hf.HistoSys("jes", up=[88, 42], down=[76, 30]))})
+    with pytest.raises(hf.ModelError, match=r"HistoSys; leave that out.*SplineTemplate"):
+        hf.enlarge("top", {"a": [80, 40]}, model=model)

@@ -88,6 +88,7 @@ def test_narrow_template_is_sampled():
         (lambda: peak(shift=40), "all of the histogram's content lies outside x .* shift = 40"),
         (lambda: peak(shift=hf.Parameter("a", 0)).pdf(1, {"a": 40}), "content lies outside"),
         (lambda: hf.Model(peak(shift=hf.Parameter("a", 0))).generate({"a": 40}), "content lies outside"),
+        (lambda: hf.SplineTemplate(X, FALLING, shift=hf.Parameter("a", 0)).pdf(1, {"a": 40}), "content lies outside"),
         (lambda: peak(scale=0), "scale must be positive"),
         (lambda: peak(shift=X), "cannot depend on the observable"),
         (lambda: peak(mapping=(X - 3) ** 2), "not monotone"),
@@ -97,7 +98,7 @@ def test_narrow_template_is_sampled():
         (lambda: hf.SplineTemplate(X, [0, 0]), "empty"),
         (lambda: hf.SplineTemplate(X, np.histogram([1, 2, 3])), "does not cover"),
         (lambda: hf.SplineTemplate(X, np.ones((2, 2))), "one axis"),
-        (lambda: hf.SplineTemplate(X, FALLING).with_uncertainty(mean=0.2), "cut off at"),
+        (lambda: hf.Sum([uncertain(), hf.Uniform(X)], fractions=[0.5]), "would replace the uncertain rate"),
         (lambda: peak().with_uncertainty(), "at least one"),
         (lambda: peak().with_uncertainty(mean=0), "is zero"),
         (lambda: uncertain().with_uncertainty(mean=1), "already has"),
@@ -127,10 +128,40 @@ def test_fit_steps_back_from_a_map_that_falls():
     assert model.nll(data, {"bend": 0.11}) == np.inf
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda t: 50 * t,
+        lambda t: 50 * (0 * t),
+        lambda t: 50 * t.rate * t,
+        lambda t: 50 * hf.BernsteinEnlarged(t, order=2),
+        lambda t: hf.BernsteinEnlarged(50 * t, order=2),
+        lambda t: 50 * t.substitute({"other": 0.5}),
+        lambda t: 50 * hf.Efficiency(t, X / 10),
+        lambda t: pickle.loads(pickle.dumps(50 * t)),
+    ],
+)
+def test_a_new_yield_keeps_the_uncertain_rate(build):
+    model = hf.Model(build(peak().with_uncertainty(rate={"jes": 0.1}, mean={"jes": 2.0, "other": 1.0})))
+    for theta in (0, 2):
+        assert model.asimov({"jes": theta})["main"].total == pytest.approx(50 + 5 * theta)
+
+
+@pytest.mark.parametrize("contents", [FALLING, 1000 * stats.norm.pdf(np.arange(10), 4.5, 3)])
+def test_a_cut_off_spectrum_moves_without_a_gap(contents):
+    shift, scale = hf.Parameter("shift", 0.0), hf.Parameter("scale", 1.0)
+    moved = hf.SplineTemplate(X, contents, shift=shift, scale=scale)
+    assert (moved.pdf([0, 10], {"shift": 0.3, "scale": 0.8}) > 0).all()
+    assert hf.SplineTemplate(X, contents, shift=shift, extend=False).pdf(0, {"shift": 0.3}) == 0
+    assert hf.SplineTemplate(X, contents).with_uncertainty(mean={"a": 0.2}).pdf(0, {"a": 1}) > 0
+    model = hf.Model(moved)
+    assert all(model.fit(model.generate(rng=seed)).valid for seed in range(7))
+
+
 def test_constraints_reach_the_model():
     template, names = uncertain(), {"peak_rate", "peak_mean", "peak_width"}
     for pdf in (template, 5 * template + 3 * hf.Uniform(X), 9 * (template * hf.Uniform(hf.Observable("y", 0, 1)))):
-        assert set(hf.Model(pdf).constraints) >= names - {"peak_rate"}
+        assert set(hf.Model(pdf).constraints) == names
     rescaled = hf.Model(50 * template.rate * template)
     assert rescaled.asimov({"peak_rate": 1, "peak_mean": 8})["main"].total == pytest.approx(55)
     assert set(hf.Model(template.substitute({"peak_mean": 0.3})).constraints) == names - {"peak_mean"}

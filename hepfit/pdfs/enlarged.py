@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from hepfit.pdfs.interface import PDF, Box, Columns, Values, parameter_expressio
 from hepfit.pdfs.measured import MeasuredParameter
 from hepfit.pdfs.polynomials import bernstein_basis
 from hepfit.pdfs.renormalised import Efficiency
-from hepfit.pdfs.sums import Extended
+from hepfit.pdfs.sums import Extended, Weighted
 from hepfit.pdfs.template import Template
 
 
@@ -37,16 +37,22 @@ class Correction:
     name: str | None = None
 
     @classmethod
-    def free(cls, prefix: str, weights: Sequence[float], start: Sequence[float], rate: float | None) -> Correction:
+    def free(
+        cls, pdf: PDF, prefix: str | None, weights: Sequence[float], start: Sequence[float], rate: float | None
+    ) -> Correction:
         """Free coefficients, of which one is fixed by holding their mean, with these `weights`, at 1.
 
         Holding a coefficient itself at 1 would forbid it to be negative. Without a `rate`, that is 1.
+        They are named after `prefix`, or else `pdf`; with neither name, no other PDF can share them by accident.
         """
-        stem, pivot = f"{prefix}{len(weights) - 1}", int(np.argmax(weights))
-        free = {k: Parameter(f"{stem}_{k}", value) for k, value in enumerate(start) if k != pivot}
+        declare = Parameter if prefix is not None or pdf.named else partial(_Unshared, pdf)
+        if prefix is None:
+            prefix = f"{pdf.name}_beta" if pdf.named else "beta"
+        stem, pivot = f"{valid_name(prefix, 'prefix')}{len(weights) - 1}", int(np.argmax(weights))
+        free = {k: declare(f"{stem}_{k}", value) for k, value in enumerate(start) if k != pivot}
         rest = 1 - total(weights[k] / weights[pivot] * (parameter - 1) for k, parameter in free.items())
         return cls(
-            as_expression(1.0) if rate is None else Parameter(f"{stem}_rate", rate),
+            as_expression(1.0) if rate is None else declare(f"{stem}_rate", rate),
             tuple(free.get(k, rest) for k in range(len(weights))),
             stem,
         )
@@ -67,7 +73,7 @@ class BernsteinEnlarged(PDF):
         The degree m.
     prefix
         Begins the names of the parameters; equal prefixes and orders share one correction. By default it is
-        "beta", after the name of `pdf` if that was given one.
+        "beta", after the name of `pdf` if that was given one. Different PDFs without a name or a prefix clash.
     coefficients
         In place of `order`: m + 1 numbers, parameters or expressions, which are used as they are.
     along
@@ -100,7 +106,7 @@ class BernsteinEnlarged(PDF):
         pdf.require_unconditional()
         shape = pdf.shape if isinstance(pdf, Extended) else pdf
         with located(name or "BernsteinEnlarged"):
-            correction = _correction(order, default_prefix(shape) if prefix is None else prefix, coefficients)
+            correction = _correction(order, shape, prefix, coefficients)
             self._freeze(
                 pdf.observables,
                 name or (shape.name if shape.named else None),
@@ -170,7 +176,7 @@ class BernsteinEnlarged(PDF):
     @cached_property
     def _mixture(self) -> tuple[tuple[Expression, PDF], ...]:
         """The shapes of the original, each after its fraction."""
-        return Extended(self.original, 1.0).components
+        return Weighted(self.original, 1.0).components
 
     @cached_property
     def _parts(self) -> list[list[tuple[Expression, PDF]]]:
@@ -181,7 +187,7 @@ class BernsteinEnlarged(PDF):
             if isinstance(shape, Template):
                 parts = [_reweighted(shape, term) for term in self._basis(self._centres(shape))]
             else:
-                parts = [Efficiency(Extended(shape, 1.0), term) for term in self._basis(self.along)]
+                parts = [Efficiency(Weighted(shape, 1.0), term) for term in self._basis(self.along)]
             columns.append([(weight, part) for part in parts])
         return [list(row) for row in zip(*columns, strict=True)]
 
@@ -211,17 +217,28 @@ class BernsteinEnlarged(PDF):
         return self.along
 
 
-def default_prefix(pdf: PDF) -> str:
-    """How the names of the coefficients begin, unless the user says."""
-    return f"{pdf.name}_beta" if pdf.named else "beta"
+class _Unshared(Parameter):
+    """A coefficient of a PDF without a name. It clashes with another PDF's, where it would be shared unasked."""
+
+    def __init__(self, owner: PDF, name: str, value: float) -> None:
+        super().__init__(name, value)
+        vars(self)["owner"] = id(owner)
+
+    def replace(self, **changes: Any) -> Parameter:
+        return Parameter(self.name, self.value).replace(**changes)
+
+    def __repr__(self) -> str:
+        return f"<{self.name!r} of an unnamed PDF; give each its own `prefix`, or share one by `applied_to`>"
 
 
-def _correction(order: int | None, prefix: str, coefficients: Sequence[Operand] | Correction | None) -> Correction:
+def _correction(
+    order: int | None, pdf: PDF, prefix: str | None, coefficients: Sequence[Operand] | Correction | None
+) -> Correction:
     if (order is None) == (coefficients is None):
         raise ModelError("give either `order` or `coefficients`")
     if coefficients is None:
         ones = [1.0] * (whole_number(order, "order") + 1)
-        return Correction.free(valid_name(prefix, "prefix"), ones, ones, 1.0)
+        return Correction.free(pdf, prefix, ones, ones, 1.0)
     if isinstance(coefficients, Correction):
         return coefficients
     if not isinstance(coefficients, list | tuple | np.ndarray) or not len(coefficients):

@@ -17,7 +17,7 @@ from hepfit.core.variables import Observable, by_name
 from hepfit.engine.quadrature import integrate
 from hepfit.pdfs.interface import PDF, Box, Columns, Values, observables_in
 from hepfit.pdfs.renormalised import Renormalised, joint_binning
-from hepfit.pdfs.sums import Extended
+from hepfit.pdfs.sums import Extended, Weighted
 from hepfit.pdfs.template import Template
 
 _ONE = as_expression(1.0)
@@ -87,7 +87,7 @@ class Product(PDF):
                 shares.append(factor.components)
                 events = _ONE
             else:
-                shares.append(Extended(factor, 1.0).components)
+                shares.append(Weighted(factor, 1.0).components)
         return tuple(
             (
                 math.prod((weight for weight, _ in terms), start=events),

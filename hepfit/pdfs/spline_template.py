@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -14,19 +15,20 @@ from hepfit.core.data import Histogram
 from hepfit.core.errors import ModelError, located
 from hepfit.core.expression import Constant, Expression, Operand, apply, substitute
 from hepfit.core.typing import Array
-from hepfit.core.variables import Observable
+from hepfit.core.variables import Observable, parameters_in
 from hepfit.engine.primitives import Positive
 from hepfit.engine.spline import SplineArea
 from hepfit.pdfs.interface import Values, parameter_expression
 from hepfit.pdfs.measured import MeasuredParameter
 from hepfit.pdfs.monotone import RisingMap
+from hepfit.pdfs.rates import uncertain_rate
 from hepfit.pdfs.shape import Shape
 from hepfit.pdfs.template import histogram_over
 
 Uncertainty: TypeAlias = float | Mapping[str, float] | None
 
-# How many standard deviations a template must be able to move, and the share of its peak that counts as empty.
-_REACH, _NEGLIGIBLE_END = 3, 0.01
+# The share of its peak below which the end of a histogram counts as empty.
+_NEGLIGIBLE_END = 1e-6
 
 
 class SplineTemplate(Shape):
@@ -48,15 +50,15 @@ class SplineTemplate(Shape):
         Any rising function y(x), or expression in x, that takes the observable to the histogram's variable:
         the density is g(y(x)) dy/dx. Shift, scale and skew act in y.
     extend
-        Continue the density level beyond the ends of the histogram, where it is otherwise zero. `with_uncertainty`
-        asks for a choice if the histogram is cut off at or near the range of x.
+        Continue the density level beyond the ends of the histogram, where it is otherwise zero. By default
+        this is done if parameters move the template, since a spectrum that is cut off would leave a false gap.
 
     Attributes
     ----------
     mean, width
         The mean and the standard deviation of the whole histogram's spline, before it is moved.
     rate
-        The uncertain factor in the yield. `n * template` replaces it too; `n * template.rate * template` keeps it.
+        The uncertain factor in the yield. `n * template` keeps it: n is the yield at the nominal rate.
 
     >>> import hepfit as hf
     >>> moved = SplineTemplate(hf.Observable("x", 0, 4), [10, 40, 30, 20], shift=1.0)
@@ -93,7 +95,11 @@ class SplineTemplate(Shape):
         with located(self.name):
             whole = _whole_histogram(x, histogram, covering=mapping is None and not extend)
             rising = None if mapping is None else RisingMap(mapping, x)
-        area = SplineArea(whole.edges[0], whole.counts, extend=bool(extend))
+        area = SplineArea(
+            whole.edges[0],
+            whole.counts,
+            extend=_would_leave_gap(x, whole, arguments, rising) if extend is None else extend,
+        )
         points, weights = area.quadrature()
         mean = float(weights @ points)
         width = float(weights @ (points - mean) ** 2) ** 0.5
@@ -118,7 +124,7 @@ class SplineTemplate(Shape):
                 raise ModelError("with_uncertainty needs at least one of rate, mean and width")
             shift, scale, factor = self.arguments["shift"], self.arguments["scale"], self.rate
             for change in self._changes("rate", rate, name):
-                factor = factor * (1 + change)
+                factor = factor * uncertain_rate(1 + change)
             for change in self._changes("mean", mean, name):
                 shift = shift + change
             for change in self._changes("width", width, name):
@@ -134,23 +140,7 @@ class SplineTemplate(Shape):
             name=self.name,
         )
         varied._set_rate(factor)
-        if self.extend is None and (mean is not None or width is not None):
-            varied._require_no_cut()
         return varied
-
-    def _require_no_cut(self) -> None:
-        """Refuse a histogram whose abrupt end an uncertainty would draw into the range, as a false gap."""
-        x, edges = self.observable, self.histogram.edges[0]
-        heights, limits = self.histogram.counts / np.diff(edges), self._origin(Constant(np.array([x.low, x.high])))[0]
-        for p in self.parameters.values():
-            for step in (-_REACH * p.sigma, _REACH * p.sigma) if isinstance(p, MeasuredParameter) else ():
-                low, high = limits.evaluate({p.name: p.value + step})
-                for end, passed in ((0, low < edges[0]), (-1, high > edges[-1])):
-                    if passed and heights[end] > _NEGLIGIBLE_END * heights.max():
-                        raise ModelError(
-                            f"{self.name}: the histogram is cut off at {edges[end]:g}, and moving it needs what lies "
-                            "beyond; give a wider one, or extend=True to continue it level, or extend=False for nothing"
-                        )
 
     def _changes(self, kind: str, sizes: Uncertainty, prefix: str | None) -> list[Expression]:
         """Each size times its parameter."""
@@ -209,7 +199,11 @@ class SplineTemplate(Shape):
     @cached_property
     def _norm(self) -> Expression:
         norm = super()._norm
-        return norm * apply(Positive(), norm) * (1.0 if self._map is None else self._map.guard)
+        x, edges = self.observable, self.histogram.edges[0]
+        low, high = (self._origin(Constant(np.float64(end)))[0] for end in (x.low, x.high))
+        # The level continuation alone is no template: some of the histogram must remain in range.
+        guards = (apply(Positive(), each) for each in (norm, high - edges[0], edges[-1] - low))
+        return math.prod(guards, start=norm) * (1.0 if self._map is None else self._map.guard)
 
     def check(self, values: Values) -> None:
         self._check_arguments(values)
@@ -232,6 +226,19 @@ class _Unshared(MeasuredParameter):
 
     def __repr__(self) -> str:
         return f"<{self.name!r} of an unnamed template; give with_uncertainty a `name`, equal ones to share it>"
+
+
+def _would_leave_gap(
+    x: Observable, histogram: Histogram, moves: Mapping[str, Expression], rising: RisingMap | None
+) -> bool:
+    """Whether parameters move a histogram that covers the range and ends abruptly."""
+    edges, origin = histogram.edges[0], x if rising is None else rising.function
+    if not parameters_in([origin, *moves.values()]):
+        return False
+    low, high = substitute(origin, {x.name: Constant(np.array([x.low, x.high]))}).evaluate()
+    heights = histogram.counts / np.diff(edges)
+    covers = max(edges[0] - low, high - edges[-1]) <= 1e-9 * (high - low)
+    return bool(covers and heights[[0, -1]].max() > _NEGLIGIBLE_END * heights.max())
 
 
 def _whole_histogram(x: Observable, histogram: Any, *, covering: bool) -> Histogram:

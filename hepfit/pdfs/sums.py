@@ -15,6 +15,7 @@ from hepfit.core.expression import Expression, Operand, as_expression, total
 from hepfit.core.typing import Array
 from hepfit.core.variables import by_name
 from hepfit.pdfs.interface import PDF, Box, Columns, Values, observables_in, parameter_expression
+from hepfit.pdfs.rates import keeping_rates, rates_in
 
 
 class Extended(PDF):
@@ -22,6 +23,7 @@ class Extended(PDF):
 
     With `within`, `events` counts only those in a range `(low, high)` or in a list of ranges; for several
     observables, give these by name. The attribute `events` is always the yield on the whole range.
+    If the shape has an uncertain rate, `events` is the yield at the nominal rate.
 
     >>> import hepfit as hf
     >>> Extended(hf.Uniform(hf.Observable("x", 0, 8)), 6, within=[(0, 1), (6, 8)]).events.evaluate()
@@ -44,12 +46,14 @@ class Extended(PDF):
             shape.require_unconditional()
             with located(f"the yield of {shape.name}"):
                 events = events / total(shape.marginal(box) for box in _boxes(shape, within))
-        self._freeze(
-            shape.observables,
-            shape.name,
-            shape=shape.shape if isinstance(shape, Extended) else shape,
-            events=events,
-        )
+        inner = shape.shape if isinstance(shape, Extended) else shape
+        self._freeze(shape.observables, shape.name, shape=inner, events=self._yield(events, inner, shape))
+
+    @staticmethod
+    def _yield(events: Expression, *replaced: PDF) -> Expression:
+        for pdf in replaced:
+            events = keeping_rates(events, pdf.events)
+        return events
 
     def marginal(self, box: Box) -> Expression:
         return self.shape.marginal(box) if box else self.shape.density
@@ -67,6 +71,14 @@ class Extended(PDF):
 
     def draw(self, size: int, values: Values, rng: np.random.Generator) -> Columns:
         return self.shape.draw(size, values, rng)
+
+
+class Weighted(Extended):
+    """A shape with exactly this yield, whatever its rate: a building block for compositions."""
+
+    @staticmethod
+    def _yield(events: Expression, *replaced: PDF) -> Expression:
+        return events
 
 
 class Sum(PDF):
@@ -113,6 +125,10 @@ class Sum(PDF):
                 raise ModelError(
                     f"{part.name} has no yield; write n * pdf for each term of a sum, or Sum(pdfs, fractions=[...])"
                 )
+            if fractions is not None and rates_in(part.events):
+                raise ModelError(
+                    f"a fraction would replace the uncertain rate of {part.name}; write n * pdf for each term instead"
+                )
         if fractions is None:
             given, weights = None, [part.events for part in parts if part.events is not None]
         else:
@@ -146,7 +162,7 @@ class Sum(PDF):
 
     @cached_property
     def components(self) -> tuple[tuple[Expression, PDF], ...]:
-        parts = self.parts if self.fractions is None else map(Extended, self.parts, self.weights)
+        parts = self.parts if self.fractions is None else map(Weighted, self.parts, self.weights)
         return tuple(component for part in parts for component in part.components)
 
     @property

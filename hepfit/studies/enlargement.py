@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from hepfit.core.checks import finite_number, valid_name, whole_number
+from hepfit.core.checks import finite_number, whole_number
+from hepfit.core.data import Histogram
 from hepfit.core.errors import ModelError, quoted
 from hepfit.core.result import Result
 from hepfit.core.table import Table, number, probability
@@ -20,7 +22,7 @@ from hepfit.model.constraints import GaussianConstraint
 from hepfit.model.fit import FitResult
 from hepfit.model.model import Model
 from hepfit.pdfs.base import PDF, Extended
-from hepfit.pdfs.enlarged import BernsteinEnlarged, Correction, default_prefix
+from hepfit.pdfs.enlarged import BernsteinEnlarged, Correction
 from hepfit.studies.components import require_converged
 from hepfit.studies.goodness import GoodnessOfFit, goodness_of_fit, independent_parameters, require_unweighted
 from hepfit.studies.pvalues import chi2_log_p
@@ -102,6 +104,8 @@ def enlarge(
     template
         A template or any PDF. With `model`, also a `Sample`, the name of a sample or PDF, or a list of these
         that share one correction.
+    data
+        As for `Model.fit`. For a template alone, one whole number for each of its bins is taken as counts.
     model
         The model that `template` is part of; by default it is the whole model.
     threshold
@@ -180,8 +184,8 @@ class _Ladder:
         shapes = Replacement(self.model, self._targets, lambda shape: shape).shapes
         if not shapes:
             raise ModelError(f"{template!r} is empty in every channel")
-        self._shape, self._along = shapes[0], along
-        self._prefix = default_prefix(self._shape) if prefix is None else valid_name(prefix, "prefix")
+        self._shape, self._along, self._prefix = shapes[0], along, prefix
+        data = _counts_as_histogram(shapes[0], data) if model is None else data
         self.original = self.model.fit(data)
         require_converged(self.original, "enlarge")
         require_unweighted(self.original)
@@ -199,7 +203,9 @@ class _Ladder:
         """Free coefficients with these starting values, normalised on the first shape."""
         probe = BernsteinEnlarged(self._shape, len(relative) - 1, along=self._along)
         weights = [share.evaluate(self.original.values) for share in probe.shares]
-        correction = Correction.free(self._prefix, weights, relative.tolist(), None if self.first_order else rate)
+        correction = Correction.free(
+            self._shape, self._prefix, weights, relative.tolist(), None if self.first_order else rate
+        )
         if taken := parameters_in([correction.rate, *correction.relative]).keys() & self.model.parameters.keys():
             raise ModelError(f"the model already has the parameters {quoted(sorted(taken))}; pass another `prefix`")
         return correction
@@ -220,6 +226,15 @@ class _Ladder:
 
     def _applied(self, shape: PDF, correction: Correction) -> PDF:
         return BernsteinEnlarged(shape, coefficients=correction, along=self._along)
+
+
+def _counts_as_histogram(shape: PDF, data: Any) -> Any:
+    """`data`, as a histogram if it is one whole number for each bin of `shape`."""
+    if len(shape.observables) > 1 or shape.binning is None or not isinstance(data, list | np.ndarray):
+        return data
+    edges = shape.binning[shape.observable.name]
+    counts = np.shape(data) == (len(edges) - 1,) and all(isinstance(n, Real) and n % 1 == 0 for n in data)
+    return Histogram(data, edges) if counts else data
 
 
 def _elevated(coefficients: Array) -> Array:

@@ -81,7 +81,9 @@ def _as_template(sample: Sample, channel: Channel) -> Template:
     for modifier in sample.modifiers:
         if isinstance(modifier, HistoSys | PerBinModifier):
             raise ModelError(
-                f"only modifiers of the normalisation can be kept on a changed shape, not its {type(modifier).__name__}"
+                "only modifiers of the normalisation can be kept on a changed shape, not its "
+                f"{type(modifier).__name__}; leave that out of this sample, or pass a SplineTemplate of its histogram "
+                "and put the shape's uncertainties in `with_uncertainty(mean=, width=)`"
             )
     contents = np.asarray(sample.nominal)
     edges = channel.edges or (np.arange(len(contents) + 1.0),)
