@@ -231,3 +231,10 @@ def test_a_refused_modifier_comes_with_advice():
     model = hf.Model({"a": hf.Sample("top", [80, 40], hf.HistoSys("jes", up=[88, 42], down=[76, 30]))})
     with pytest.raises(hf.ModelError, match=r"HistoSys; leave that out.*SplineTemplate"):
         hf.enlarge("top", {"a": [80, 40]}, model=model)
+
+
+@pytest.mark.parametrize("kind", [hf.Template, hf.SplineTemplate])
+def test_an_empty_bin_is_no_degree_of_freedom(kind):
+    filled = np.arange(20) % 7 != 3
+    result = hf.enlarge(kind(X, NOMINAL * filled), COUNTS * filled, threshold=1, max_order=2)
+    assert [step.goodness.dof for step in result.steps] == [17, 16, 15, 14]

@@ -29,6 +29,11 @@ class Cells:
     expected: Array
     variances: Array
 
+    @property
+    def informative(self) -> int:
+        """How many cells of the first data set can fluctuate, which a count with an expectation of zero cannot."""
+        return int(((self.expected[0] != 0) | (self.observed[0] != 0) | ~np.isnan(self.variances)).sum())
+
     def distance(self, *, pearson: bool) -> Array:
         """The deviance or Pearson's chi-square of each data set; both are the chi-square in Gaussian cells."""
         # A fit against a wall ends within rounding of zero, where some files also write their empty bins.

@@ -173,7 +173,7 @@ class _Counts:
         data, x = fit.likelihood, fit.task.start
         self._event_bins = [EventBins(fit, index) for index in range(len(data.events))]
         cells, constraints = self._cells(data, x), constraint_cells(fit, data, x)
-        self.bins = {name: own.observed.size for name, own in cells.items()}
+        self.bins = {name: own.informative for name, own in cells.items()}
         sizeless = [name for name, channel in fit.model.channels.items() if not channel.extended]
         measurements = sum(self.bins.values()) + constraints.observed.size - len(sizeless)
         # Given that a parameter ended at its bound, it has absorbed nothing.
