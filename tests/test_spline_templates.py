@@ -73,8 +73,8 @@ def test_content_leaves_and_enters():
         template = hf.SplineTemplate(X, histogram, shift=shift)
         assert hf.Model(template).asimov()["main"].total == pytest.approx(events)
         assert hf.Model(7 * template).asimov()["main"].total == pytest.approx(7)
-    assert hf.SplineTemplate(X, [5, 5], shift=2).events.evaluate() == pytest.approx(8)
-    assert hf.SplineTemplate(X, [5, 5], shift=2, extend=True).events.evaluate() == pytest.approx(10)
+    assert hf.SplineTemplate(X, [5, 5], shift=2, extend=False).events.evaluate() == pytest.approx(8)
+    assert hf.SplineTemplate(X, [5, 5], shift=2).events.evaluate() == pytest.approx(10)
 
 
 def test_narrow_template_is_sampled():

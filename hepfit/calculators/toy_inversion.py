@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 from hepfit.calculators.inversion import limit_flags
 from hepfit.calculators.rules import Rule
@@ -61,6 +62,10 @@ def toy_limit(
 ) -> ToyUpperLimit:
     """The limits for each of `rule.sigmas` and then the observed one, starting from their asymptotic `guess`."""
     tests: list[ToyCLsTest] = []
+    if sampler.count is not None:
+        # With fewer, less than three toys are expected in the tail that sets the lowest edge of the band.
+        sampler = copy.copy(sampler)
+        sampler.count = max(sampler.count or 0, math.ceil(3 / ((1 - cl) * ndtr(rule.sigmas.min()))))
 
     def excess(value: float) -> tuple[Array, Array]:
         tests.append(test := toy_test(sampler, statistic, value, background, flags, len(tests)))
@@ -95,7 +100,8 @@ def toy_limit(
     return ToyUpperLimit(
         sampler.question.poi,
         observed,
-        tuple(expected),
+        # Edges that coincide, as they do for few events, may be out of order within their errors.
+        tuple(sorted(expected)),
         cl,
         f"{rule.label}, {statistic.name}, {sampler.label}",
         flags + limit_flags(limits, rule) + failure_flags(failed) + (_IMPRECISE,) * (not precise),

@@ -66,5 +66,9 @@ def _refined(
     variance = (second - 2 * step * first + step**2 * total) / determinant + (_BENDING * step**2) ** 2
     moved = roots + step / slope
     # A root that is well below the bound is the bound, however uncertain it is itself.
-    errors = np.sqrt(variance) / (steepness * abs(slope))
+    # Where the function jumps, the points scatter around the line, and its steepness is not to be trusted.
+    misfit = (weight * (values - height - steepness * offset) ** 2).sum(axis=0) / np.maximum(
+        (abs(offset) < 0.5).sum(axis=0), 1
+    )
+    errors = np.sqrt(variance * np.maximum(misfit, 1)) / (np.minimum(steepness, 1) * abs(slope))
     return np.maximum(moved, lower), np.where(moved + 2 * errors < lower, 0, errors)

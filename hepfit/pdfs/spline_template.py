@@ -51,7 +51,7 @@ class SplineTemplate(Shape):
         the density is g(y(x)) dy/dx. Shift, scale and skew act in y.
     extend
         Continue the density level beyond the ends of the histogram, where it is otherwise zero. By default
-        this is done if parameters move the template, since a spectrum that is cut off would leave a false gap.
+        this is done if the template is moved, since a spectrum that is cut off would leave a false gap.
 
     Attributes
     ----------
@@ -61,7 +61,7 @@ class SplineTemplate(Shape):
         The uncertain factor in the yield. `n * template` keeps it: n is the yield at the nominal rate.
 
     >>> import hepfit as hf
-    >>> moved = SplineTemplate(hf.Observable("x", 0, 4), [10, 40, 30, 20], shift=1.0)
+    >>> moved = SplineTemplate(hf.Observable("x", 0, 4), [10, 40, 30, 20], shift=1.0, extend=False)
     >>> round(moved.events.evaluate(), 9), round(float(moved.integral(2, 3)), 9)
     (80.0, 0.5)
     """
@@ -231,9 +231,10 @@ class _Unshared(MeasuredParameter):
 def _would_leave_gap(
     x: Observable, histogram: Histogram, moves: Mapping[str, Expression], rising: RisingMap | None
 ) -> bool:
-    """Whether parameters move a histogram that covers the range and ends abruptly."""
+    """Whether a histogram that covers the range and ends abruptly is moved."""
     edges, origin = histogram.edges[0], x if rising is None else rising.function
-    if not parameters_in([origin, *moves.values()]):
+    still = all(not parameters_in([move]) and move.evaluate() == (key == "scale") for key, move in moves.items())
+    if still and rising is None:
         return False
     low, high = substitute(origin, {x.name: Constant(np.array([x.low, x.high]))}).evaluate()
     heights = histogram.counts / np.diff(edges)
