@@ -70,7 +70,7 @@ def test_derivatives(binned):
 def test_content_leaves_and_enters():
     histogram = (np.array([5.0, 10, 20, 40]), np.array([-5.0, 0, 5, 10, 15]))
     for shift, events in {0: 30, 5: 15, -5: 60, 10: 5}.items():
-        template = hf.SplineTemplate(X, histogram, shift=shift)
+        template = hf.SplineTemplate(X, histogram, shift=shift, extend=False)
         assert hf.Model(template).asimov()["main"].total == pytest.approx(events)
         assert hf.Model(7 * template).asimov()["main"].total == pytest.approx(7)
     assert hf.SplineTemplate(X, [5, 5], shift=2, extend=False).events.evaluate() == pytest.approx(8)
