@@ -3,11 +3,8 @@
 import importlib
 from types import ModuleType
 
-from hepfit._new_enlarge import *  # noqa: F403
-from hepfit._new_gof import *  # noqa: F403
-from hepfit._new_ranking import *  # noqa: F403
-from hepfit._new_spline import *  # noqa: F403
-from hepfit._new_yields import *  # noqa: F403
+from hepfit._new_ratio import *  # noqa: F403
+from hepfit._new_runs import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
@@ -35,16 +32,18 @@ from hepfit.model.constraints import (
 from hepfit.model.fit import FitResult
 from hepfit.model.model import Model
 from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, ShapeFactor, ShapeSys, StatError
-from hepfit.pdfs.base import PDF, Sum
 from hepfit.pdfs.continua import Exponential, LogNormal, PowerLaw, Uniform
 from hepfit.pdfs.convolution import Convolution
 from hepfit.pdfs.crystal_ball import CrystalBall, DoubleCrystalBall
 from hepfit.pdfs.custom import CustomPDF, FormulaPDF
 from hepfit.pdfs.decay import Decay
+from hepfit.pdfs.enlarged import BernsteinEnlarged
 from hepfit.pdfs.envelope import Envelope
 from hepfit.pdfs.gaussian import Gaussian
+from hepfit.pdfs.interface import PDF
 from hepfit.pdfs.kde import KDE
 from hepfit.pdfs.landau import Landau
+from hepfit.pdfs.measured import MeasuredParameter
 from hepfit.pdfs.morph import Morph
 from hepfit.pdfs.polynomials import Bernstein, Chebyshev, Legendre, Polynomial
 from hepfit.pdfs.product import Product
@@ -52,12 +51,23 @@ from hepfit.pdfs.renormalised import Efficiency, JointPDF
 from hepfit.pdfs.resonances import BreitWigner, RelativisticBreitWigner, Voigtian
 from hepfit.pdfs.scipy_pdf import ScipyPDF
 from hepfit.pdfs.skewed import BifurcatedGaussian, JohnsonSU, Novosibirsk, StudentT
-from hepfit.pdfs.sums import Extended
+from hepfit.pdfs.spline_template import SplineTemplate
+from hepfit.pdfs.sums import Extended, Sum
 from hepfit.pdfs.template import Template
 from hepfit.pdfs.thresholds import Argus, Dijet, Gamma, Threshold
+from hepfit.studies.asymptotics import AsymptoticsCheck, check_asymptotics
+from hepfit.studies.compatibility import Compatibility, compatibility
 from hepfit.studies.contours import Contour, contour
+from hepfit.studies.enlargement import Enlargement, coefficient_constraints, enlarge
+from hepfit.studies.goodness import GoodnessOfFit, goodness_of_fit
 from hepfit.studies.propagation import Propagated, propagate, yields_in
+from hepfit.studies.pull_study import PullStudy, pull_study
+from hepfit.studies.pulls import Pulls, pulls
+from hepfit.studies.ranking import Ranking, ranking
 from hepfit.studies.splot import SWeights, sweights
+from hepfit.studies.spurious import SpuriousSignal, spurious_signal
+from hepfit.studies.systematics import Systematic, Systematics, systematics
+from hepfit.studies.yields import YieldTable, yield_table
 from hepfit.workspace import Workspace
 
 __version__ = "0.1.0"
@@ -68,7 +78,9 @@ __all__ = [
     "Argus",
     "AsimovCalculator",
     "AsymptoticDistribution",
+    "AsymptoticsCheck",
     "Bernstein",
+    "BernsteinEnlarged",
     "BifurcatedGaussian",
     "BreitWigner",
     "CLsCalculator",
@@ -77,6 +89,7 @@ __all__ = [
     "Channel",
     "Chebyshev",
     "Combination",
+    "Compatibility",
     "Contour",
     "Convolution",
     "CorrelatedConstraint",
@@ -88,6 +101,7 @@ __all__ = [
     "Dijet",
     "DoubleCrystalBall",
     "Efficiency",
+    "Enlargement",
     "Envelope",
     "Events",
     "Exponential",
@@ -101,6 +115,7 @@ __all__ = [
     "GammaConstraint",
     "Gaussian",
     "GaussianConstraint",
+    "GoodnessOfFit",
     "HepfitError",
     "HepfitWarning",
     "HistoSys",
@@ -113,6 +128,7 @@ __all__ = [
     "LogNormal",
     "LogNormalConstraint",
     "Lumi",
+    "MeasuredParameter",
     "Model",
     "ModelError",
     "Morph",
@@ -129,6 +145,9 @@ __all__ = [
     "ProfileCalculator",
     "ProfileScan",
     "Propagated",
+    "PullStudy",
+    "Pulls",
+    "Ranking",
     "RelativisticBreitWigner",
     "SWeights",
     "Sample",
@@ -137,9 +156,13 @@ __all__ = [
     "ShapeFactor",
     "ShapeSys",
     "Significance",
+    "SplineTemplate",
+    "SpuriousSignal",
     "StatError",
     "StudentT",
     "Sum",
+    "Systematic",
+    "Systematics",
     "Template",
     "Threshold",
     "ToyCLsTest",
@@ -151,14 +174,25 @@ __all__ = [
     "UpperLimit",
     "Voigtian",
     "Workspace",
-    "*",
+    "YieldTable",
     "by_category",
+    "check_asymptotics",
+    "coefficient_constraints",
+    "compatibility",
     "contour",
+    "enlarge",
     "formula",
+    "goodness_of_fit",
     "propagate",
+    "pull_study",
+    "pulls",
+    "ranking",
     "sample_statistic",
     "simultaneous",
+    "spurious_signal",
     "sweights",
+    "systematics",
+    "yield_table",
     "yields_in",
 ]
 

@@ -54,7 +54,7 @@ def with_error(value: float, error: float) -> tuple[str, str]:
     """A value and its error, both rounded to the second significant digit of the error."""
     if not 0 < error < math.inf or not math.isfinite(value):
         return number(value, 6), "-"
-    decimals = 1 - math.floor(math.log10(error))
+    decimals = 1 - math.floor(math.log10(float(f"{error:.1e}")))
     exponent = math.floor(math.log10(max(abs(value), error)))
     if -4 < exponent < 7:
         places = max(decimals, 0)

@@ -13,7 +13,7 @@ from hepfit.core.expression import substitute
 from hepfit.core.variables import Parameter, parameters_in
 from hepfit.model.constraints import Constraint
 from hepfit.model.model import Model
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 
 
 def simultaneous(

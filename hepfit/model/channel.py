@@ -18,7 +18,7 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, by_name
 from hepfit.model.modifiers import HistoSys, Modifier, NormFactor, PerBinModifier, StatError
 from hepfit.model.region import Region
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 from hepfit.pdfs.template import Template
 
 

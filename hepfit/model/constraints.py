@@ -15,7 +15,7 @@ from hepfit.core.checks import finite_array, finite_number, positive_number
 from hepfit.core.errors import DataError, ModelError, located
 from hepfit.core.expression import Expression, apply, total, variables_in
 from hepfit.core.variables import Parameter
-from hepfit.pdfs.base import parameter_expression
+from hepfit.pdfs.interface import parameter_expression
 
 
 @dataclass(frozen=True, eq=False, init=False)

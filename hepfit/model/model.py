@@ -26,7 +26,7 @@ from hepfit.model.inputs import match_data
 from hepfit.model.likelihood import Likelihood
 from hepfit.model.structure import Structure
 from hepfit.model.summary import summarise
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 
 Params = Mapping[str, Any] | FitResult | None
 

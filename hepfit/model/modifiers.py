@@ -15,7 +15,7 @@ from hepfit.core.expression import Expression, Operand
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
 from hepfit.model.interpolation import FACTOR_RADII, SHIFT_CODES
-from hepfit.pdfs.base import parameter_expression
+from hepfit.pdfs.interface import parameter_expression
 
 Family = Literal["gaussian", "poisson"]
 

@@ -15,7 +15,7 @@ from hepfit.model.channel import Channel, Sample
 from hepfit.model.declarations import Declarations
 from hepfit.model.interpolation import factor_expression
 from hepfit.model.modifiers import HistoSys, Lumi, NormFactor, NormSys, PerBinModifier
-from hepfit.pdfs.base import PDF, Box
+from hepfit.pdfs.interface import PDF, Box
 
 
 @dataclass(frozen=True)

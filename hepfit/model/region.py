@@ -16,7 +16,7 @@ from hepfit.core.expression import Expression, total
 from hepfit.core.frozen import read_only
 from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,8 +16,8 @@ from hepfit.engine.primitives import held
 from hepfit.model.events import CHUNK, EventBatch
 from hepfit.model.plan import ChannelPlan
 from hepfit.model.walls import DensityWall
-from hepfit.pdfs.base import Sum
 from hepfit.pdfs.sampling import quadrature_points, resolve, sample_by_rejection
+from hepfit.pdfs.sums import Sum
 
 _ONES = np.ones(CHUNK)
 _FEW = 10

@@ -2,11 +2,26 @@
 
 from hepfit.plot.canvas import Plot
 from hepfit.plot.contours import contour
+from hepfit.plot.enlargements import enlargement
 from hepfit.plot.fits import fit, prediction
 from hepfit.plot.parameters import correlation, pulls, ranking
 from hepfit.plot.scans import cls, profile
+from hepfit.plot.toys import asymptotics, distributions, pull_study
+from hepfit.plot.varied_shapes import variations
 
-__all__ = ["Plot", "cls", "contour", "correlation", "fit", "prediction", "profile", "pulls", "ranking"]
-from hepfit.plot._new_enlarge import *  # noqa: F403
-from hepfit.plot._new_spline import *  # noqa: F403
-from hepfit.plot._new_toys import *  # noqa: F403
+__all__ = [
+    "Plot",
+    "asymptotics",
+    "cls",
+    "contour",
+    "correlation",
+    "distributions",
+    "enlargement",
+    "fit",
+    "prediction",
+    "profile",
+    "pull_study",
+    "pulls",
+    "ranking",
+    "variations",
+]

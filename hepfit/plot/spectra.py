@@ -16,7 +16,7 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, binning
 from hepfit.model.channel import Channel
 from hepfit.model.fit import FitResult
-from hepfit.pdfs.base import PDF, Box
+from hepfit.pdfs.interface import PDF, Box
 from hepfit.pdfs.template import Template
 from hepfit.studies.components import components, fitted_boxes
 from hepfit.studies.estimate import Estimate

@@ -14,7 +14,7 @@ from hepfit.core.errors import ModelError, quoted, unknown
 from hepfit.core.typing import Array
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.model import Model
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 from hepfit.plot import style
 from hepfit.plot.canvas import Plot, given_panel, new_panels
 

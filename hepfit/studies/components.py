@@ -13,7 +13,7 @@ from hepfit.model.channel import Channel
 from hepfit.model.declarations import Declarations
 from hepfit.model.fit import FitResult
 from hepfit.model.plan import Component, plan_channel
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 from hepfit.pdfs.sums import Sum
 
 

@@ -21,8 +21,9 @@ from hepfit.model.channel import Sample
 from hepfit.model.constraints import GaussianConstraint
 from hepfit.model.fit import FitResult
 from hepfit.model.model import Model
-from hepfit.pdfs.base import PDF, Extended
 from hepfit.pdfs.enlarged import BernsteinEnlarged, Correction
+from hepfit.pdfs.interface import PDF
+from hepfit.pdfs.sums import Extended
 from hepfit.studies.components import require_converged
 from hepfit.studies.goodness import GoodnessOfFit, goodness_of_fit, independent_parameters, require_unweighted
 from hepfit.studies.pvalues import chi2_log_p

@@ -18,7 +18,7 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Observable, Parameter
 from hepfit.engine.expansion import ScalarExpansion, Scope
 from hepfit.model.fit import FitResult
-from hepfit.pdfs.base import Box
+from hepfit.pdfs.interface import Box
 from hepfit.studies.components import chosen_channel, require_converged, species
 
 if TYPE_CHECKING:

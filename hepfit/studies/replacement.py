@@ -13,7 +13,8 @@ from hepfit.core.variables import Observable
 from hepfit.model.channel import Channel, Sample
 from hepfit.model.model import Model
 from hepfit.model.modifiers import HistoSys, PerBinModifier
-from hepfit.pdfs.base import PDF, Extended, Sum
+from hepfit.pdfs.interface import PDF
+from hepfit.pdfs.sums import Extended, Sum
 from hepfit.pdfs.template import Template
 
 Target = PDF | Sample | str

@@ -16,10 +16,10 @@ from hepfit.core.typing import Array, Seed
 from hepfit.model.fit import FitResult
 from hepfit.model.likelihood import Likelihood
 from hepfit.model.model import Model, Params
-from hepfit.pdfs.base import PDF
+from hepfit.pdfs.interface import PDF
 from hepfit.studies.compatibility import with_free_signal
 from hepfit.studies.components import require_converged
-from hepfit.studies.toys import as_batch, over_toys, refit
+from hepfit.studies.toys import as_batch, known_to, over_toys, refit
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -150,18 +150,15 @@ def _from_model(
 ) -> tuple[FitResult, float, float, int]:
     """The Asimov fit; the signal, its Monte Carlo error and the number of failed toys."""
 
-    def shared(data: Dataset) -> Dataset:
-        return Dataset(data, auxiliary={name: v for name, v in data.auxiliary.items() if name in model.constraints})
-
     # Auxiliary measurements fluctuate in toys only if their parameters are free.
     truth = truth.release(*(name for name, p in model.parameters.items() if name in truth.parameters and not p.fixed))
     asimov = truth.asimov(size=size)
-    fit = _fitted(model, shared(asimov))
+    fit = _fitted(model, known_to(model, asimov))
     if not toys:
         return fit, fit.values[poi], 0.0, 0
 
     def measure(batch: Likelihood) -> Array:
-        found = refit(fit, as_batch(fit, (shared(batch.dataset(row)) for row in range(len(batch)))))
+        found = refit(fit, as_batch(fit, (known_to(model, batch.dataset(row)) for row in range(len(batch)))))
         return np.where(found.converged, found.x[:, fit.likelihood.positions[poi]], np.nan)
 
     source = truth.likelihood(asimov)

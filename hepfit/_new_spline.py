@@ -1,4 +1,0 @@
-from hepfit.pdfs.measured import MeasuredParameter
-from hepfit.pdfs.spline_template import SplineTemplate
-
-__all__ = ["MeasuredParameter", "SplineTemplate"]

@@ -1,3 +1,0 @@
-from hepfit.studies.yields import YieldTable, yield_table
-
-__all__ = ["YieldTable", "yield_table"]

@@ -1,3 +1,0 @@
-from hepfit.plot.enlargements import enlargement
-
-__all__ = ["enlargement"]

@@ -1,3 +1,0 @@
-from hepfit.plot.varied_shapes import variations
-
-__all__ = ["variations"]
