@@ -3,12 +3,13 @@
 import importlib
 from types import ModuleType
 
-from hepfit._new_ratio import *  # noqa: F403
-from hepfit._new_runs import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
+from hepfit.calculators.merging import load_toys, merge, save_toys
 from hepfit.calculators.profile import ProfileCalculator
+from hepfit.calculators.ratio import RatioTest
+from hepfit.calculators.ratio_distributions import RatioDistribution
 from hepfit.calculators.results import CLsScan, CLsTest, Combination, ProfileScan, Significance, UpperLimit
 from hepfit.calculators.sampled import SampledDistribution
 from hepfit.calculators.sampler import ToyOptions, sample_statistic
@@ -148,6 +149,8 @@ __all__ = [
     "PullStudy",
     "Pulls",
     "Ranking",
+    "RatioDistribution",
+    "RatioTest",
     "RelativisticBreitWigner",
     "SWeights",
     "Sample",
@@ -183,11 +186,14 @@ __all__ = [
     "enlarge",
     "formula",
     "goodness_of_fit",
+    "load_toys",
+    "merge",
     "propagate",
     "pull_study",
     "pulls",
     "ranking",
     "sample_statistic",
+    "save_toys",
     "simultaneous",
     "spurious_signal",
     "sweights",

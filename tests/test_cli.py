@@ -145,7 +145,13 @@ def test_flags_without_effect_say_so(run):
         ("cls bkg.json -p set.json", "this is a patchset"),
         ("cls ws.json --patchset set.json", "another workspace"),
         ("cls ws.json --signal light", "needs --patchset"),
-        ("cls ws.json --calctype toybased", "not available"),
+        ("cls ws.json --calctype asymptotics --toys 5", "contradicts"),
+        ("cls ws.json --toys 1.5", "number of toys"),
+        ("cls ws.json --seed 0", "needs --toys"),
+        ("cls ws.json --toys 5 --save ws.json", "overwrite"),
+        ("cls ws.json --toys 5 --seed 1 --checkpoint ws.json", "checkpoint folder"),
+        ("cls bkg.json --patchset set.json --toys 5 --save a.npz", "--signal"),
+        ("merge ws.json", "not a file of hepfit's toys"),
         ("cls ws.json --test-poi nan", "finite"),
         ("cls ws.json --test-stat t", "--test-stat"),
         ("cls ws.json --poi nu", "'nu'"),
@@ -233,3 +239,40 @@ def test_process_reads_a_pipe_and_imports_nothing_heavy():
     assert json.loads(done.stdout).keys() == {"CLs_obs", "CLs_exp"}
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert not imported & {"tqdm", "matplotlib", "scipy.stats", "iminuit"}
+
+
+def test_toys_report_a_drawn_seed_that_repeats_them(run):
+    status, out, err = run("cls ws.json --calctype toybased")
+    assert (status, err[0]) == (0, f"hepfit: note: the seed is {out['seed']}")
+    assert run(f"cls ws.json --toys 2e3 --seed {out['seed']}")[1] == out
+    assert out["CLs_obs_error"] > 0
+
+
+def test_saved_jobs_merge(run):
+    jobs = [run(f"significance ws.json --toys 200 --seed {seed} --save {seed}.npz")[1] for seed in (1, 2)]
+    status, out, _ = run("merge 1.npz 2.npz --save both.npz")
+    assert (status, out["seeds"]) == (0, [1, 2])
+    assert out["p"] == pytest.approx((jobs[0]["p"] + jobs[1]["p"]) / 2)
+    assert "seed 2" in run("merge both.npz 2.npz")[2][0]
+
+
+def test_signals_on_workers_keep_their_own_streams_and_checkpoints(run):
+    command = "cls bkg.json --patchset set.json --toys 100"
+    status, out, _ = run(f"{command} --jobs 2 --checkpoint kept")
+    assert status == 0
+    assert run(f"{command} --checkpoint kept")[1] == out
+    assert run(f"{command} --signal light --seed {out['light']['seed']} --save light.npz")[1] == out["light"]
+    assert hf.load_toys("light.npz").signal.seeds != (out["light"]["seed"],)
+
+
+def test_limit_under_another_rule(run):
+    workspace = hf.Workspace.load("ws.json")
+    expected = hf.CLsCalculator(workspace.model(), workspace.data()).upper_limit(rule="pcl")
+    assert run("limit ws.json --rule pcl")[1]["observed"] == pytest.approx(expected.observed)
+
+
+def test_a_cluster_without_dask_names_the_extra(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    status, _, (line,) = run("cls ws.json --scheduler tcp://127.0.0.1:0")
+    assert status == 1
+    assert "hepfit[cluster]" in line

@@ -214,7 +214,7 @@ def test_toys_of_events_match_those_of_their_count():
         ({"importance": True}, "without `toys`"),
         ({"toys": "exact", "importance": True}, "importance"),
         ({"toys": 10, "rng": -1}, "seed"),
-        ({"statistic": "ratio"}, "suitable statistic"),
+        ({"statistic": "t_mu"}, "suitable statistic"),
     ],
 )
 def test_bad_options(options, message):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, Unpack
+from typing import Any, Unpack, cast
 
 import numpy as np
 
@@ -15,12 +15,14 @@ from hepfit.calculators.inversion import (
     upper_limits,
 )
 from hepfit.calculators.protocol import StatisticalModel
-from hepfit.calculators.results import BAND_SIGMAS, CLsScan, CLsTest, UpperLimit
+from hepfit.calculators.ratio import DISTRIBUTIONS, RatioTester
+from hepfit.calculators.results import BAND_SIGMAS, CLsScan, CLsTest, Significance, UpperLimit
 from hepfit.calculators.rules import rule_named
 from hepfit.calculators.sampler import Sampler, ToyOptions, Toys
-from hepfit.calculators.statistics import FIXED_RATIO, FOR_UPPER_LIMITS, RATIO, STATISTICS, statistic_named
+from hepfit.calculators.statistics import FOR_UPPER_LIMITS, STATISTICS, statistic_named
 from hepfit.calculators.toy_inversion import toy_limit, toy_test
-from hepfit.core.checks import confidence_level, finite_number, points
+from hepfit.calculators.toy_results import ToySignificance
+from hepfit.core.checks import confidence_level, finite_number, points, positive_number
 from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
 from hepfit.core.typing import Array
@@ -48,8 +50,12 @@ class CLsCalculator:
     poi
         The parameter of interest, in place of the model's. Its declared bounds play no part.
     statistic
-        "qtilde_mu" bounds the estimate at zero; "q_mu" lets it go negative. With toys, also "ratio" and
-        "fixed_ratio": L(s+b) / L(b) with the nuisance parameters profiled, or at their declared values.
+        "qtilde_mu" bounds the estimate at zero; "q_mu" lets it go negative. "ratio" and
+        "fixed_ratio" are L(s+b) / L(b) with the nuisance parameters profiled, or at their declared values.
+    distribution
+        That of a ratio without toys. "ratio" has "gaussian", the default, with sigma from each hypothesis's
+        Asimov data, and "fisher", with sigma from the Fisher matrix. "fixed_ratio" has "fft", the default, and
+        "gaussian"; both take `nuisance="prior"`.
     toys, **options
         The number of toys for each hypothesis and point, or "exact" to sum over all outcomes. See `ToyOptions`.
     minimizer
@@ -69,20 +75,25 @@ class CLsCalculator:
         *,
         poi: str | Parameter | None = None,
         statistic: str = "qtilde_mu",
+        distribution: str | None = None,
         toys: Toys | None = None,
         minimizer: Minimizer = "newton",
         **options: Unpack[ToyOptions],
     ) -> None:
         if data is None:
             raise DataError("no data were given; AsimovCalculator needs none")
-        self._statistic = statistic_named(
-            statistic, FOR_UPPER_LIMITS + (RATIO.name, FIXED_RATIO.name) * (toys is not None)
-        )
+        self._statistic = statistic_named(statistic, (*FOR_UPPER_LIMITS, *DISTRIBUTIONS))
         # The asymptotic formulae of this one say where to spend the toys.
         self._guide = STATISTICS.get(statistic, STATISTICS["qtilde_mu"])
         self._question = Question(model, data, poi, minimizer)
+        self._ratio, self._method = None, f"asymptotic {statistic}"
+        if statistic in DISTRIBUTIONS and toys is None:
+            self._ratio = RatioTester(self._question, self._statistic, distribution, options)
+            self._method = self._ratio.method
+            options.pop("nuisance", None)
+        elif distribution is not None:
+            raise ModelError(f"`distribution` goes with the statistics {quoted(DISTRIBUTIONS)}, and not with toys")
         self._sampler = Sampler.of(self._question, toys, options)
-        self._method = f"asymptotic {statistic}"
 
     def test(self, value: float) -> CLsTest:
         """CLs, CLs+b and CLb for the signal strength `value`, and the CLs expected without signal."""
@@ -91,6 +102,8 @@ class CLsCalculator:
             raise ModelError(f"CLs tests a signal strength of zero or more, not {value:g}")
         if self._sampler is not None:
             return toy_test(self._sampler, self._statistic, value, self._question.background(self._fits), self._flags)
+        if self._ratio is not None:
+            return self._ratio.test(value, self._question.background(self._fits), self._flags)
         scan, q, q_asimov = self._scan(np.array([value]))
         cls, clsb, clb = float(scan.cls[0]), float(scan.clsb[0]), float(scan.clb[0])
         sigma = value / float(q_asimov[0]) ** 0.5 if q_asimov[0] else np.nan
@@ -109,6 +122,22 @@ class CLsCalculator:
             scan.flags,
         )
 
+    def significance(self, value: float) -> Significance:
+        """Discovery with a ratio, for the signal strength `value`: p = P(q <= observed) without signal.
+
+        Ties count. The result's `q0` is the observed ratio.
+        """
+        if self._statistic.name not in DISTRIBUTIONS:
+            raise ModelError(f"this needs one of the statistics {quoted(DISTRIBUTIONS)}; for q0 use ProfileCalculator")
+        question, sampler, value = self._question, self._sampler, positive_number(value, "the signal strength")
+        background, best_fit = question.background(self._fits), float(self._fits.free.x[0, question.position])
+        if sampler is None:
+            return cast("RatioTester", self._ratio).significance(value, background, best_fit, self._flags)
+        q = sampler.observed(self._statistic, value, question.truth(value, background))
+        (null,) = sampler.run([sampler.ensemble(self._statistic, value, background, q)])
+        method = f"{self._statistic.name}, {sampler.label}, signal {value:g}"
+        return ToySignificance.of(question.poi, null, best_fit, method, self._flags, upper=False)
+
     def scan(self, values: Any = None) -> CLsScan:
         """`test` at each of `values`, which by default run from zero to beyond the 95% limit and its band."""
         if values is None:
@@ -118,7 +147,7 @@ class CLsCalculator:
             count = _SCAN_POINTS if self._sampler is None else _TOY_SCAN_POINTS
             values = np.linspace(0, _SCAN_MARGIN * limits[np.isfinite(limits)].max(), count)
         values = points(values, "tested value")
-        if self._sampler is None and values.min() >= 0:
+        if self._sampler is None and self._ratio is None and values.min() >= 0:
             return self._scan(values)[0]
         tests = [self.test(value) for value in values]
         cls, clsb, clb, band = (
@@ -148,6 +177,9 @@ class CLsCalculator:
         if self._sampler is not None:
             background = self._question.background(self._fits)
             return toy_limit(self._sampler, self._statistic, chosen, cl, limits, background, precision, flags)
+        if self._ratio is not None:
+            limits, own = self._ratio.limits(chosen, 1 - cl, limits, self._question.background(self._fits))
+            flags += own
         *expected, observed = limits[chosen.constrained(limits)].tolist()
         flags += limit_flags(limits, chosen)
         if observed < _SUSPICIOUSLY_STRONG * expected[0] < np.inf:

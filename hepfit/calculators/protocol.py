@@ -58,6 +58,16 @@ class Likelihood(Objective, Protocol):
     def outcomes(self, x: Array, prior_poi: int | None) -> tuple[Self, Array]:
         """All likely data sets and their probabilities; averaged over the priors if `prior_poi` is given."""
 
+    def ratio_terms(self, pair: Array, truths: Array) -> tuple[Array, Array, Array, Array]:
+        """The log-likelihood ratio of the two rows of `pair`, as a sum over bins and quadrature nodes.
+
+        Returns the weight of an event in each; their expected counts for each row of `pair` and then of
+        `truths`; and the weights of the first data set's events, with the number that have each.
+        """
+
+    def prior_points(self, x: Array, poi: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+        """Copies of `x` and their shares, which average over the priors; and whether they are random."""
+
     def distinct(self) -> tuple[Self, Array]:
         """One of each kind of data set, and how many there are of it."""
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from hepfit.calculators.origin import Origin
 from hepfit.core.frozen import read_only
 from hepfit.core.result import Result
 from hepfit.core.table import Table, number
@@ -17,6 +18,7 @@ from hepfit.core.typing import Array
 TOY_RESOLUTION = 1e-4
 EXACT_RESOLUTION = 1e-7
 BOUND_CL = 0.95
+COLUMNS = ("cells", "weights", "squared_weights", "weighted_values")
 _INFINITE = 2**62
 
 
@@ -54,6 +56,7 @@ class SampledDistribution(Result):
     weights: Array = field(repr=False)
     squared_weights: Array = field(repr=False)
     weighted_values: Array = field(repr=False)
+    origin: Origin | None = field(default=None, repr=False)
 
     def filled(
         self, q: Array, weights: Array, squared_weights: Array, toys: int | None, failed: int
@@ -67,9 +70,13 @@ class SampledDistribution(Result):
     def merged(cls, parts: Sequence[SampledDistribution]) -> SampledDistribution:
         """All toys of `parts`, which are of one kind."""
         toys = None if parts[0].toys is None else sum(part.toys or 0 for part in parts)
-        names = ("cells", "weights", "squared_weights", "weighted_values")
-        arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in names)
+        arrays = (np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS)
         return replace(parts[0], toys=toys, failed=sum(part.failed for part in parts))._holding(*arrays)
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        """The seed that the toys came from, given or drawn; several after a merge."""
+        return self.origin.seeds if self.origin else ()
 
     @property
     def values(self) -> Array:

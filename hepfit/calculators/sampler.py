@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 
 from hepfit.calculators.batch import statistic_of_each
+from hepfit.calculators.checkpoint import Checkpoint, seed_of_run
 from hepfit.calculators.ensemble import Ensemble
 from hepfit.calculators.fits import Question
 from hepfit.calculators.importance import proposals_for
+from hepfit.calculators.origin import Fingerprint, Origin
 from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.running import run_ensembles
 from hepfit.calculators.sampled import SampledDistribution
@@ -20,6 +24,7 @@ from hepfit.core.checks import finite_number, whole_number
 from hepfit.core.errors import FitError, ModelError, quoted, unknown
 from hepfit.core.typing import Array, Seed
 from hepfit.core.variables import Parameter
+from hepfit.engine.progress import Tally
 
 Toys = int | Literal["exact"]
 
@@ -39,7 +44,7 @@ class ToyOptions(TypedDict, total=False):
     n_jobs, client
         The number of processes on this machine, -1 for all cores; or a Dask client.
     checkpoint
-        A folder in which progress is saved, and from which a run that was stopped goes on.
+        A folder in which progress is saved, and from which a run that was stopped goes on, with its seed.
     """
 
     rng: Seed
@@ -64,8 +69,10 @@ class Sampler:
             raise ModelError("importance sampling goes neither with priors nor with an exact sum")
         if question.likelihood.score_variance(question.likelihood.start) is not None:
             raise ModelError("toys cannot imitate weighted data, because the model does not predict their weights")
-        is_number = isinstance(rng, int | np.integer)
-        self.entropy = whole_number(rng, "the seed") if is_number else int(np.random.default_rng(rng).integers(2**53))
+        folder = options.get("checkpoint")
+        self.entropy = seed_of_run(rng, folder)
+        self._checkpoint = None if folder is None else Checkpoint(folder, self._fingerprint)
+        self._tally = Tally("toys")
 
     @classmethod
     def of(cls, question: Question, toys: Toys | None, options: ToyOptions) -> Sampler | None:
@@ -114,11 +121,17 @@ class Sampler:
         """The distribution over each ensemble."""
         options = self._options
         distributions = run_ensembles(
-            ensembles, options.get("n_jobs", 1), options.get("client"), options.get("checkpoint")
+            ensembles, options.get("n_jobs", 1), options.get("client"), self._checkpoint, self._tally
         )
         if not all(len(distribution.cells) for distribution in distributions):
             raise FitError("the fit of every toy failed")
-        return distributions
+        sampling = "priors" if self._from_priors else "importance" if self._importance else "conditional"
+        origin = Origin(self._fingerprint, sampling, () if self.count is None else (self.entropy,))
+        return [replace(distribution, origin=origin) for distribution in distributions]
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint:
+        return Fingerprint.of(self.question)
 
 
 def sample_statistic(

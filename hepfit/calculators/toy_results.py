@@ -60,6 +60,7 @@ class ToySignificance(Significance):
     bound: bool
     failed: int
     distribution: SampledDistribution = field(repr=False)
+    upper: bool = field(default=True, repr=False)
     fit_flags: tuple[str, ...] = field(repr=False)
 
     @classmethod
@@ -92,6 +93,7 @@ class ToySignificance(Significance):
             bound=tail.bound,
             failed=distribution.failed,
             distribution=distribution,
+            upper=upper,
             fit_flags=flags,
         )
 

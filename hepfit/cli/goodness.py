@@ -7,6 +7,7 @@ import click
 
 from hepfit.cli.options import Files, Fitting, file_options, fitting_options
 from hepfit.cli.running import Answer, run
+from hepfit.cli.toys import seed_option, toys_option
 from hepfit.core.data import Dataset
 from hepfit.core.table import number, probability
 from hepfit.model.model import Model
@@ -22,13 +23,8 @@ from hepfit.studies.goodness import Test, goodness_of_fit
     show_default=True,
     help="Saturated likelihood ratio, Pearson chi-square, Kolmogorov-Smirnov or Anderson-Darling.",
 )
-@click.option(
-    "--toys",
-    type=click.IntRange(min=0),
-    metavar="N",
-    help="Toys for the p-value; 0 insists on the formula.  [default: 1000 where no formula holds]",
-)
-@click.option("--seed", type=click.IntRange(min=0), metavar="S", help="The seed of the toys.")
+@toys_option("Toys for the p-value; 0 insists on the formula.  [default: 1000 where no formula holds]", least=0)
+@seed_option
 @fitting_options
 def gof(files: Files, test: Test, toys: int | None, seed: int | None, fitting: Fitting) -> None:
     """The goodness of fit, with each channel's share.

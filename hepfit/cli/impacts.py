@@ -4,6 +4,7 @@ import click
 
 from hepfit.cli.options import Files, Fitting, file_options, fitting_options
 from hepfit.cli.running import Answer, run
+from hepfit.cli.toys import jobs_option
 from hepfit.core.data import Dataset
 from hepfit.core.table import with_error
 from hepfit.model.model import Model
@@ -13,12 +14,10 @@ from hepfit.studies import ranking as study
 @click.command()
 @file_options
 @click.option("--top", type=click.IntRange(min=1), metavar="N", help="Give only the first N.  [default: all]")
-@click.option("--jobs", default=1, show_default=True, metavar="N", help="Worker processes; -1 for one on each core.")
+@jobs_option
 @fitting_options
 def ranking(files: Files, top: int | None, jobs: int, fitting: Fitting) -> None:
     """Pulls, constraints and impacts of the nuisance parameters."""
-    if jobs < 1 and jobs != -1:
-        raise click.UsageError(f"--jobs must be at least 1, or -1 for all cores, not {jobs}")
 
     def ask(model: Model, data: Dataset) -> Answer:
         result = study.ranking(model, data, n_jobs=jobs, minimizer=fitting.minimizer)

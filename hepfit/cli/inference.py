@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import click
 
+from hepfit.calculators import merging
 from hepfit.calculators.cls import CLsCalculator
 from hepfit.calculators.profile import ProfileCalculator
-from hepfit.calculators.results import BAND_LABELS
+from hepfit.calculators.results import BAND_LABELS, CLsTest, Significance
+from hepfit.calculators.rules import RULES
+from hepfit.calculators.sampled import SampledDistribution
+from hepfit.calculators.toy_results import ToyCLsTest, ToySignificance, ToyUpperLimit
 from hepfit.cli.options import (
-    Distribution,
     Files,
     Fitting,
-    distribution_options,
+    check_output,
     file_options,
     fitting_options,
+    output_option,
     statistic_option,
 )
-from hepfit.cli.running import Answer, run
+from hepfit.cli.running import Answer, run, show
+from hepfit.cli.toys import Distribution, distribution_options, save_option
 from hepfit.core.checks import confidence_level, finite_number
 from hepfit.core.data import Dataset
 from hepfit.core.table import number, probability, with_error
@@ -52,54 +58,108 @@ def fit(files: Files, value: bool, fitting: Fitting) -> None:
 @click.option("--test-poi", default=1.0, show_default=True, help="The signal strength to test.")
 @statistic_option
 @distribution_options
+@save_option
 @fitting_options
-def cls(files: Files, test_poi: float, statistic: str, distribution: Distribution, fitting: Fitting) -> None:
+def cls(
+    files: Files, test_poi: float, statistic: str, distribution: Distribution, save: str | None, fitting: Fitting
+) -> None:
     """Observed and expected CLs of one signal strength."""
     finite_number(test_poi, "--test-poi")
+    distribution.check_save(save, files)
 
-    def ask(model: Model, data: Dataset) -> Answer:
-        result = CLsCalculator(
-            model, data, statistic=statistic, minimizer=fitting.minimizer, **distribution.keywords
-        ).test(test_poi)
-        document = {"CLs_exp": result.expected, "CLs_obs": result.cls}
-        return Answer(document, result.table(), _band(result.cls, result.expected))
+    def ask(model: Model, data: Dataset, **options: Any) -> Answer:
+        calculator = CLsCalculator(model, data, statistic=statistic, minimizer=fitting.minimizer, **options)
+        return _cls_answer(_saved(calculator.test(test_poi), save))
 
-    run(files, f"CLs of the signal strength {test_poi:g}", ask)
+    run(files, f"CLs of the signal strength {test_poi:g}", ask, distribution)
 
 
 @click.command()
 @file_options
 @click.option("--cl", default=0.95, show_default=True, help="The confidence level.")
+@click.option(
+    "--rule",
+    type=click.Choice(list(RULES)),
+    default="cls",
+    show_default=True,
+    help="CLs, plain CLs+b, power-constrained, or both observed and expected must exclude.",
+)
 @statistic_option
 @distribution_options
 @fitting_options
-def limit(files: Files, cl: float, statistic: str, distribution: Distribution, fitting: Fitting) -> None:
-    """The CLs upper limit and its expected band."""
+def limit(files: Files, cl: float, rule: str, statistic: str, distribution: Distribution, fitting: Fitting) -> None:
+    """The upper limit and its expected band."""
     confidence_level(cl)
 
-    def ask(model: Model, data: Dataset) -> Answer:
-        result = CLsCalculator(
-            model, data, statistic=statistic, minimizer=fitting.minimizer, **distribution.keywords
-        ).upper_limit(cl)
-        document = {"observed": result.observed, "expected": result.expected}
+    def ask(model: Model, data: Dataset, **options: Any) -> Answer:
+        calculator = CLsCalculator(model, data, statistic=statistic, minimizer=fitting.minimizer, **options)
+        result = calculator.upper_limit(cl, rule=rule)
+        document = _entries(result, "observed", "expected")
+        if isinstance(result, ToyUpperLimit):
+            document |= _entries(result, "observed_error", "expected_errors", "failed", "flags")
         return Answer(document, result.table(), _band(result.observed, result.expected))
 
-    run(files, f"{100 * cl:.4g}% CL upper limits", ask)
+    run(files, f"{100 * cl:.4g}% CL upper limits", ask, distribution)
 
 
 @click.command()
 @file_options
 @distribution_options
+@save_option
 @fitting_options
-def significance(files: Files, distribution: Distribution, fitting: Fitting) -> None:
+def significance(files: Files, distribution: Distribution, save: str | None, fitting: Fitting) -> None:
     """The discovery significance and its p-value."""
+    distribution.check_save(save, files)
 
-    def ask(model: Model, data: Dataset) -> Answer:
-        result = ProfileCalculator(model, data, minimizer=fitting.minimizer, **distribution.keywords).significance()
-        row = {"Z": f"{result.z:.3f}", "p": probability(result.log10_p * math.log(10))}
-        return Answer({"z": result.z, "p": result.p, "log10_p": result.log10_p}, result.table(), row)
+    def ask(model: Model, data: Dataset, **options: Any) -> Answer:
+        calculator = ProfileCalculator(model, data, minimizer=fitting.minimizer, **options)
+        return _significance_answer(_saved(calculator.significance(), save))
 
-    run(files, "Local significances", ask)
+    run(files, "Local significances", ask, distribution)
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
+@save_option
+@output_option
+def merge(files: tuple[str, ...], save: str | None, output_file: str | None) -> None:
+    """Join the toys that separate jobs kept with --save."""
+    check_output("--output-file", output_file, *files)
+    check_output("--save", save, *files, output_file)
+    result = _saved(merging.merge(files), save)
+    if isinstance(result, SampledDistribution):
+        answer = Answer(result.to_dict() | _entries(result, "values", "probabilities"), result.table(), {})
+    else:
+        answer = _cls_answer(result) if isinstance(result, CLsTest) else _significance_answer(result)
+    seeds = merging.distributions_of(result)[0].seeds
+    show(Answer({**answer.document, "seeds": seeds}, answer.table, answer.row), output_file)
+
+
+def _saved(result: Any, path: str | None) -> Any:
+    if path is not None:
+        merging.save_toys(result, path)
+    return result
+
+
+def _entries(result: object, *names: str) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
+
+
+def _cls_answer(result: CLsTest) -> Answer:
+    document: dict[str, Any] = {"CLs_exp": result.expected, "CLs_obs": result.cls}
+    if isinstance(result, ToyCLsTest):
+        document |= {"CLs_exp_errors": result.expected_errors, "CLs_obs_error": result.cls_error}
+        document |= _entries(result, "failed", "flags")
+    return Answer(document, result.table(), _band(result.cls, result.expected))
+
+
+def _significance_answer(result: Significance) -> Answer:
+    document, bound = _entries(result, "z", "p", "log10_p"), False
+    if isinstance(result, ToySignificance):
+        bound = result.bound
+        document |= {"p_is_bound": bound} | _entries(result, "z_error", "p_error", "failed", "flags")
+    row = {"Z": "> " * bound + f"{result.z:.3f}", "p": "< " * bound + probability(result.log10_p * math.log(10))}
+    return Answer(document, result.table(), row)
 
 
 def _band(observed: float | None, expected: Sequence[float]) -> dict[str, str]:

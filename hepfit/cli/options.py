@@ -20,7 +20,7 @@ Decorator = Callable[[Command], Command]
 _PYHF_BACKENDS = ("numpy", "pytorch", "tensorflow", "jax", "np", "torch", "tf")
 
 
-def _grouped(keyword: str, group: type, *options: Decorator) -> Decorator:
+def grouped(keyword: str, group: type, *options: Decorator) -> Decorator:
     """Add `options` to a command, and pass it the dataclass `group` of their values as `keyword`."""
 
     def decorate(command: Command) -> Command:
@@ -50,20 +50,18 @@ class Files:
     output_file: str | None
 
     def __post_init__(self) -> None:
-        inputs = [name for name in (self.file, self.patchset, *self.patches) if name is not None]
+        inputs = [self.file, self.patchset, *self.patches]
         if self.signal is not None and self.patchset is None:
             raise click.UsageError("--signal needs --patchset")
         if inputs.count("-") > 1:
             raise click.UsageError("standard input can be read only once; give the other inputs as files")
         if "-" in inputs and sys.stdin.isatty():
             raise click.UsageError("nothing is piped to standard input; name a file")
-        if self.output_file not in (None, "-"):
-            # Checked now, so that a long run is not lost at its end.
-            output = Path(self.output_file).resolve()
-            if not output.parent.is_dir():
-                raise click.UsageError(f"--output-file: there is no folder {str(output.parent)!r}")
-            if any(Path(name).resolve() == output for name in inputs):
-                raise click.UsageError(f"--output-file would overwrite the input {self.output_file!r}")
+        self.check_output("--output-file", self.output_file)
+
+    def check_output(self, option: str, output: str | None, *others: str | None) -> None:
+        """Refuse an output that has no folder, or would replace an input or one of `others`."""
+        check_output(option, output, self.file, self.patchset, *self.patches, *others)
 
     def read(self) -> WorkspaceLoader:
         """The contents of all input files."""
@@ -74,13 +72,31 @@ class Files:
         )
 
 
+def check_output(option: str, output: str | None, *inputs: str | None) -> None:
+    """Checked at the start, so that a long run is not lost at its end."""
+    if output is None or output == "-":
+        return
+    path = Path(output).resolve()
+    if not path.parent.is_dir():
+        raise click.UsageError(f"{option}: there is no folder {str(path.parent)!r}")
+    if any(name is not None and Path(name).resolve() == path for name in inputs):
+        raise click.UsageError(f"{option} would overwrite the input {output!r}")
+
+
 def _source(name: str) -> Source:
     return sys.stdin.buffer if name == "-" else name
 
 
 _INPUT = click.Path(readable=False, allow_dash=True)
 
-file_options = _grouped(
+output_option = click.option(
+    "-o",
+    "--output-file",
+    type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
+    help="Write JSON to this file.",
+)
+
+file_options = grouped(
     "files",
     Files,
     click.argument("file", type=_INPUT, default="-"),
@@ -89,12 +105,7 @@ file_options = _grouped(
     click.option("--signal", metavar="NAME", help="The signal to take from the patchset.  [default: all]"),
     click.option("--measurement", metavar="NAME", help="The measurement to use.  [default: the first]"),
     click.option("--poi", metavar="NAME", help="The parameter of interest, in place of the measurement's."),
-    click.option(
-        "-o",
-        "--output-file",
-        type=click.Path(dir_okay=False, readable=False, writable=True, allow_dash=True),
-        help="Write JSON to this file.",
-    ),
+    output_option,
 )
 
 
@@ -123,7 +134,7 @@ class Fitting:
         return "minuit" if self.optimizer == "minuit" else "newton"
 
 
-fitting_options = _grouped(
+fitting_options = grouped(
     "fitting",
     Fitting,
     click.option(
@@ -137,34 +148,6 @@ fitting_options = _grouped(
     click.option("--optconf", metavar="KEY=VALUE", multiple=True, help="pyhf's flag; no effect."),
 )
 
-
-@dataclass(frozen=True)
-class Distribution:
-    """Where the distribution of a test statistic comes from."""
-
-    calctype: str
-
-    def __post_init__(self) -> None:
-        if self.calctype == "toybased":
-            raise click.UsageError("--calctype toybased is not available: hepfit has only the asymptotic formulae")
-
-    @property
-    def keywords(self) -> dict[str, Any]:
-        """What a calculator is given to use this distribution; the asymptotic one is its default."""
-        return {}
-
-
-distribution_options = _grouped(
-    "distribution",
-    Distribution,
-    click.option(
-        "--calctype",
-        type=click.Choice(["asymptotics", "toybased"]),
-        default="asymptotics",
-        metavar="asymptotics",
-        help="The distribution of the test statistic.",
-    ),
-)
 
 statistic_option = click.option(
     "--test-stat",

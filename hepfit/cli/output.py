@@ -1,15 +1,13 @@
 """Results go to standard output or a file, and messages to standard error."""
 
 import json
-import os
-import shutil
 import sys
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import click
 
+from hepfit.core.atomic import write_atomically
 from hepfit.core.result import plain
 from hepfit.core.table import Table
 
@@ -28,23 +26,4 @@ def emit(document: Any, tables: Iterable[Table], output_file: str | None) -> Non
     if output_file is None or output_file == "-":
         click.echo(text, nl=False)
         return
-    try:
-        _write_atomically(Path(output_file), text)
-    except OSError as error:
-        raise click.ClickException(f"{output_file}: cannot be written: {error.strerror}") from None
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    if path.exists() and not path.is_file():
-        # A device or a pipe must be written to, not replaced.
-        path.write_text(text, encoding="utf-8")
-        return
-    path = path.resolve()
-    draft = path.with_name(f".hepfit-{os.urandom(8).hex()}")
-    try:
-        draft.write_text(text, encoding="utf-8")
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(output_file, text.encode())

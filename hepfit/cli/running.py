@@ -1,18 +1,18 @@
 """Putting one question to one model, or to every signal of a patchset."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import click
 
 from hepfit.cli.options import Files
 from hepfit.cli.output import emit, tell
-from hepfit.core.data import Dataset
+from hepfit.cli.toys import Distribution
 from hepfit.core.errors import HepfitError, located
 from hepfit.core.table import Table
-from hepfit.engine.progress import with_progress
-from hepfit.model.model import Model
+from hepfit.engine.workers import map_blocks
 
 
 @dataclass(frozen=True)
@@ -28,35 +28,56 @@ class Answer:
     failure: str | None = None
 
 
-def run(files: Files, title: str, ask: Callable[[Model, Dataset], Answer]) -> None:
-    """Write the answer for the model that `files` selects, or under `title` those for all signals."""
-    loader = files.read()
+def run(files: Files, title: str, ask: Callable[..., Answer], distribution: Distribution | None = None) -> None:
+    """Write the answer for the model that `files` selects, or under `title` those for all signals.
 
-    def answer(signal: str | None) -> Answer:
+    `ask` takes the model, the data, and the calculator's keywords for the `distribution`.
+    """
+    loader = files.read()
+    seed = distribution.settled_seed() if distribution else None
+
+    def answer(signal: str | None, **workers: Any) -> Answer:
         workspace = loader.load(signal)
         model, data = workspace.model(files.measurement, poi=files.poi), workspace.data()
+        keywords = distribution.keywords(seed, signal) if distribution else {}
         with located(workspace.source):
-            return ask(model, data)
+            result = ask(model, data, **keywords, **workers)
+        return result if seed is None else replace(result, document={**result.document, "seed": seed})
 
-    if loader.patchset is not None and files.signal is None:
-        _run_all(list(loader.patchset), answer, title, files.output_file)
-        return
-    result = answer(files.signal)
+    with distribution.workers() if distribution else contextlib.nullcontext(dict[str, Any]()) as workers:
+        if loader.patchset is not None and files.signal is None:
+            _run_all(list(loader.patchset), answer, title, files.output_file, workers)
+            return
+        result = answer(files.signal, **workers)
+    show(result, files.output_file, loader.describe(files.signal))
+
+
+def show(result: Answer, output_file: str | None, source: str = "") -> None:
+    """Write one answer, and then its failure or its notes."""
     table = result.table
-    emit(result.document, [Table(table.title, table.header, table.rows)], files.output_file)
+    emit(result.document, [Table(table.title, table.header, table.rows)], output_file)
     if result.failure:
-        raise click.ClickException(f"{loader.describe(files.signal)}: {result.failure}")
+        raise click.ClickException(f"{source}: {result.failure}")
     for flag in table.notes:
         tell("note", flag)
 
 
-def _run_all(signals: Sequence[str], answer: Callable[[str], Answer], title: str, output_file: str | None) -> None:
-    answers, errors = dict[str, Answer](), dict[str, str]()
-    for signal in with_progress(signals, "signals"):
+def _run_all(
+    signals: Sequence[str],
+    answer: Callable[[str], Answer],
+    title: str,
+    output_file: str | None,
+    workers: Mapping[str, Any],
+) -> None:
+    def attempt(signal: str) -> Answer | str:
         try:
-            answers[signal] = answer(signal)
+            return answer(signal)
         except HepfitError as error:
-            errors[signal] = str(error)
+            return str(error)
+
+    outcomes = dict(zip(signals, map_blocks(attempt, signals, label="signals", **workers), strict=True))
+    answers = {signal: outcome for signal, outcome in outcomes.items() if isinstance(outcome, Answer)}
+    errors = {signal: outcome for signal, outcome in outcomes.items() if isinstance(outcome, str)}
     columns = list(dict.fromkeys(column for result in answers.values() for column in result.row))
     document, rows = {}, []
     for signal in signals:

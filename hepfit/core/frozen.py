@@ -1,6 +1,6 @@
 """Read-only containers for immutable objects."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import ItemsView, Iterable, Iterator, KeysView, Mapping, ValuesView
 from typing import Any, TypeVar
 
 from hepfit.core.errors import unknown
@@ -24,6 +24,15 @@ class FrozenMap(Mapping[str, V]):
     def get(self, name: str, default: Any = None) -> Any:
         # The inherited method would search for close names on every miss.
         return self._items.get(name, default)
+
+    def keys(self) -> KeysView[str]:
+        return self._items.keys()
+
+    def values(self) -> ValuesView[V]:
+        return self._items.values()
+
+    def items(self) -> ItemsView[str, V]:
+        return self._items.items()
 
     def __contains__(self, name: object) -> bool:
         return name in self._items

@@ -39,7 +39,7 @@ class Covariance:
         self.free = free
         self.at_bound = free & ((found.x[0] <= task.lower[0]) | (found.x[0] >= task.upper[0]))
         with np.errstate(all="ignore"):
-            hessian = found.curvature or self._matrix(exact=True)
+            hessian = found.last.curvature if found.last else self._matrix(exact=True)
             scale = hessian.diagonal()[0]
             if found.at_wall[0]:
                 # The function may be straight in a parameter that only the wall holds, as a bound would.

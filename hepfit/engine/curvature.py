@@ -32,6 +32,8 @@ class Curvature:
         shared = self.shared.diagonal(axis1=1, axis2=2)
         if self.local is None:
             return shared
+        if self.local.shape[1] == 1:
+            return np.concatenate([shared, self.local[:, 0, 0]], axis=1)
         local = self.local.diagonal(axis1=1, axis2=2).transpose(0, 2, 1)
         return np.concatenate([shared, local.reshape(len(shared), -1)], axis=1)
 

@@ -53,7 +53,7 @@ def _onto_walls(objective: Objective, task: Task, found: Minimum) -> None:
             rows = rows[stiffer.at_wall]
     # No stiffness brings these rows back: nothing that is free to move can satisfy the wall.
     found.converged[rows], found.value[rows] = False, np.inf
-    found.curvature = None
+    found.last = None
 
 
 def _retreat(objective: Objective, task: Task, stiffness: float) -> tuple[Array, Array]:

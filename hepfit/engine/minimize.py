@@ -88,7 +88,9 @@ def _search_lower(
     for _ in range(_MOST_ROUNDS):
         if not len(rows):
             return
-        owners, starts = objective.alternatives(found.x[rows], task.datasets[rows], free[rows])
+        owners, starts = objective.alternatives(
+            found.x[rows], task.datasets[rows], free[rows], found.last and found.last.workings
+        )
         if not len(owners):
             return
         rows = rows[owners]

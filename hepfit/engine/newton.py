@@ -179,4 +179,4 @@ class _Descent:
         self.x[rows] = self.trial(rows)
         self.value[rows] += self.slope[rows] * (1 - 0.5 * np.minimum(self.reach[rows], 1))
         if len(self.x) == 1 and len(rows):
-            self.result.curvature = point.curvature
+            self.result.last = point

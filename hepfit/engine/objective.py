@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,13 +18,15 @@ SOFT = 10.0
 class Point:
     """A function and its derivatives at each row of a batch.
 
-    `violation` is how far each row lies beyond a wall, or `None` if none does.
+    `violation` is how far each row lies beyond a wall, or `None` if none does. `workings` are the
+    objective's own, and are handed back to its `alternatives` to spare it repeating them.
     """
 
     value: Array
     gradient: Array
     curvature: Curvature
     violation: Array | None = None
+    workings: Any = None
 
     def take(self, rows: Selector) -> Point:
         """Some of the rows."""
@@ -72,7 +74,7 @@ class Objective(Protocol):
     def dormant(self, x: Array) -> Array:
         """Which parameters have no error at the vector `x`, because of what the discrete ones select."""
 
-    def alternatives(self, x: Array, datasets: Array, free: Array) -> tuple[Array, Array]:
+    def alternatives(self, x: Array, datasets: Array, free: Array, workings: Any = None) -> tuple[Array, Array]:
         """For minima `x`: starting points that may lead to lower ones, after the rows that they belong to."""
 
 
@@ -112,7 +114,7 @@ class Task:
 
 @dataclass(slots=True)
 class Minimum:
-    """Where each fit of a task ended. `curvature` is kept only for a task of one row."""
+    """Where each fit of a task ended. The `last` point evaluated is kept only for a task of one row."""
 
     x: Array
     value: Array
@@ -120,7 +122,7 @@ class Minimum:
     converged: Array
     at_wall: Array
     evaluations: Array
-    curvature: Curvature | None = None
+    last: Point | None = None
 
     def improve(self, rows: Array, other: Minimum, margin: float = 1e-6) -> Array:
         """Adopt those fits of `other`, made for `rows`, that are better. Returns the rows that changed.
@@ -145,7 +147,7 @@ class Minimum:
                 other.gradient[source],
             )
             self.converged[rows], self.at_wall[rows] = other.converged[source], other.at_wall[source]
-            self.curvature = other.curvature if len(self.x) == 1 else None
+            self.last = other.last if len(self.x) == 1 else None
 
     @classmethod
     def concatenate(cls, parts: list[Minimum]) -> Minimum:

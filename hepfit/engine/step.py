@@ -36,11 +36,11 @@ def newton_step(
     is all but straight, Newton's step would be absurd.
     """
     metric, held = _metric(curvature, gradient, below, above)
-    floor: Array | float = 0.0
-    if size is not None:
-        floor = np.maximum(gradient * gradient / (10 * size + 100)[:, None] - metric, 0)
-        metric = metric + floor
-    ridge = np.where(held, RIGID, damping[:, None] * metric + floor)
+    ridge = damping[:, None] * metric
+    if size is not None and some((least := gradient * gradient / (10 * size + 100)[:, None]) > metric):
+        ridge += np.maximum(least - metric, 0)
+        metric = np.maximum(metric, least)
+    ridge[held] = RIGID
     factor = Factor(curvature, ridge)
     move = factor.solve(-gradient[:, None])[:, 0]
     if not every(factor.ok):

@@ -120,7 +120,7 @@ class BinnedTerm:
                     curvature.local += self.templates.slot_pairs(prediction.yields) * residual[:, None, None]
             if self._copies is not None:
                 _credit_copies(self._copies, gradient, curvature.shared, curvature.cross, curvature.local)
-        return Point(terms.value, gradient, curvature, terms.violation)
+        return Point(terms.value, gradient, curvature, terms.violation, (x, prediction, terms.slope))
 
 
 def _credit_copies(copies: Array, gradient: Array, shared: Array, cross: Array, local: Array) -> None:

@@ -129,7 +129,7 @@ def _histogram(channel: Channel, entry: Any) -> tuple[Histogram, float]:
         raise DataError(f"the data have {len(histogram)} bins, but the channel has {expected}")
     if channel.bins and channel.edges and histogram.edges and not same_edges(channel.edges, histogram.edges):
         raise DataError("the data have other bin edges than the samples")
-    if not channel.least_squares and histogram.counts.min() < 0:
+    if not channel.least_squares and np.count_nonzero(histogram.counts < 0):
         finite_array(histogram.counts, "observed count", negative=False)
     if channel.edges and not histogram.edges:
         shape = [len(axis) - 1 for axis in channel.edges]

@@ -15,7 +15,7 @@ from hepfit.core.typing import Array
 from hepfit.engine.curvature import Curvature
 from hepfit.engine.indexing import rows_of
 from hepfit.engine.objective import SOFT, Point, Task
-from hepfit.model import generation
+from hepfit.model import generation, ratio_weights
 from hepfit.model.binned import BinnedTerm
 from hepfit.model.counts import BinErrors
 from hepfit.model.events import EventBatch
@@ -164,12 +164,12 @@ class Likelihood:
             point.value += self._penalty(x, datasets)
         return point
 
-    def alternatives(self, x: Array, datasets: Array, free: Array) -> tuple[Array, Array]:
+    def alternatives(self, x: Array, datasets: Array, free: Array, workings: Any = None) -> tuple[Array, Array]:
         """Starts that may lead lower: beyond a one-sided systematic's fold, another option, another coupling."""
         structure, owners, starts = self.structure, datasets[:0], x[:0]
         if structure.second_minima is not None:
             counts, auxiliary = rows_of(self.counts, datasets), rows_of(self.auxiliary, datasets)
-            owners, starts = structure.second_minima.starts(x, counts, self.errors, auxiliary, free)
+            owners, starts = structure.second_minima.starts(x, counts, self.errors, auxiliary, free, workings)
         more = [structure.choices.starts(x, free)] if len(self.discrete) else []
         more += [other_valleys(x, free, position, self.start[position]) for position in structure.couplings]
         for position in structure.rough:
@@ -241,6 +241,14 @@ class Likelihood:
     def outcomes(self, x: Array, prior_poi: int | None) -> tuple[Likelihood, Array]:
         """All likely data sets and their probabilities; averaged over the priors if `prior_poi` is given."""
         return generation.outcomes(self, x, prior_poi)
+
+    def ratio_terms(self, pair: Array, truths: Array) -> tuple[Array, Array, Array, Array]:
+        """The log-likelihood ratio of the two rows of `pair`, as a sum over bins and quadrature nodes."""
+        return ratio_weights.ratio_terms(self, pair, truths)
+
+    def prior_points(self, x: Array, poi: int, rng: np.random.Generator) -> tuple[Array, Array, bool]:
+        """Copies of `x` and their shares, which average over the priors; and whether they are random."""
+        return ratio_weights.prior_points(self, x, poi, rng)
 
     def distinct(self) -> tuple[Likelihood, Array]:
         """One of each kind of data set, and how many there are of it."""

@@ -51,13 +51,12 @@ def poisson_terms(expected: Array, counts: Array, exact: Array | None, stiffness
 
 def saturated(counts: Array) -> float:
     """Minus the logarithm of the Poisson probability of `counts` where they are also the expectation."""
-    if not counts.size:
-        return 0.0
+    plain = gammaln(counts + 1) + counts - xlogy(counts, counts)
+    if not np.count_nonzero(counts >= _STIRLING_FROM):
+        return float(plain.sum())
     large = np.maximum(counts, _STIRLING_FROM)
     stirling = 0.5 * np.log(2 * np.pi * large) + 1 / (12 * large)
-    return float(
-        np.where(counts < _STIRLING_FROM, gammaln(counts + 1) + counts - xlogy(counts, counts), stirling).sum()
-    )
+    return float(np.where(counts < _STIRLING_FROM, plain, stirling).sum())
 
 
 def random_counts(expected: Array, rng: np.random.Generator) -> Array:

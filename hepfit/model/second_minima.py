@@ -8,13 +8,14 @@ which is cheap to test for all systematics on a grid. Only those that pass are r
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from hepfit.core.typing import Array
 from hepfit.engine.indexing import some
 from hepfit.model.auxiliary import AuxiliaryTerm
-from hepfit.model.binned import BinnedTerm
+from hepfit.model.binned import BinnedTerm, Prediction
 from hepfit.model.counts import BinErrors
 
 _GRID = np.array([-4.0, -2.5, -1.7, -1.1, -0.65, -0.3, -0.1, 0.1, 0.3, 0.65, 1.1, 1.7, 2.5, 4.0])
@@ -49,12 +50,15 @@ class SecondMinima:
         self._evens = [group.even(self._grid)[0] for group in templates.shift_groups]
 
     def starts(
-        self, x: Array, counts: Array, errors: BinErrors | None, measured: Array, free: Array
+        self, x: Array, counts: Array, errors: BinErrors | None, measured: Array, free: Array, workings: Any
     ) -> tuple[Array, Array]:
         """The rows of the minima `x` that are worth another fit, and the point to start each from."""
         if not len(self._precision):
             return np.zeros(0, dtype=int), x[:0]
-        change, alpha = self._tangent_change(x, counts, errors, measured), x[:, self._systematics, None]
+        if workings is None:
+            prediction = self._binned.predict(x, counts)
+            workings = x, prediction, self._binned.law.terms(prediction.expected, counts, errors, None, 0.0).slope
+        change, alpha = self._tangent_change(*workings, measured), x[:, self._systematics, None]
         if len(self._kinks):
             # Across a corner, a second minimum can be too close and too shallow for the grid: look at the slope.
             change, beside = change[:, :, : len(_GRID)], change[:, self._kinks, len(_GRID) :]
@@ -76,20 +80,17 @@ class SecondMinima:
         starts[np.arange(len(rows)), self._first + parameters] = chosen
         return rows, starts
 
-    def _tangent_change(self, x: Array, counts: Array, errors: BinErrors | None, measured: Array) -> Array:
+    def _tangent_change(self, x: Array, prediction: Prediction, slope: Array, measured: Array) -> Array:
         """The change of the tangent plus the constraint, as (rows, systematics, grid)."""
         templates, rows = self._binned.templates, len(x)
-        prediction = self._binned.predict(x, counts)
         y = prediction.yields
-        shapes, shifts = templates.contract(
-            y, self._binned.law.terms(prediction.expected, counts, errors, None, 0.0).slope
-        )
+        shapes, shifts = templates.contract(y, slope)
         terms = np.zeros((len(self._factors), rows, 1 + 2 * len(shifts), shapes.shape[1]))
         terms[:, :, 0] = shapes * y.norm
         for index, (group, sums) in enumerate(zip(templates.shift_groups, shifts, strict=True)):
             terms[group.selector, :, 1 + 2 * index : 3 + 2 * index] = sums.transpose(3, 0, 2, 1) * y.norm[:, None]
         for factor_group, values in zip(templates.factor_groups, y.factors, strict=True):
-            terms[factor_group.selector] /= values
+            terms[factor_group.selector] /= values[:, :, :1]
         moved = (terms.reshape(len(terms), -1, shapes.shape[1]) @ self._factors.mT).reshape(
             len(terms), rows, -1, len(self._grid)
         )

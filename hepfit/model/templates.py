@@ -140,7 +140,10 @@ class TemplateBlock:
             y.scale_slopes = y.scale_slopes * y.systematic[:, :, None]
         slopes = np.zeros((rows, depth * tiles, shared))
         slopes[:, :, self._scales.selector] = y.scale_slopes
-        y.log_slopes = [(values[:, :, 1] / values[:, :, 0]).transpose(1, 2, 0) for values in y.factors]
+        y.log_slopes = [
+            np.divide(values[:, :, 1].transpose(1, 2, 0), values[:, :, 0].transpose(1, 2, 0), order="C")
+            for values in y.factors
+        ]
         for factor_group, log_slope in zip(self.factor_groups, y.log_slopes, strict=True):
             slopes[:, :, factor_group.selector] += log_slope * y.norm[:, :, None]
         by_tile = slopes.reshape(rows, 1, depth, tiles, shared).transpose(0, 1, 3, 2, 4)
@@ -171,11 +174,9 @@ class TemplateBlock:
         if not (self._scales.curved or self.factor_groups or self.shift_groups):
             return
         shapes, shifts = self.contract(y, weights)
-        self._scales.add_second(
-            hessian,
-            y.table,
-            (shapes if y.systematic is None else shapes * y.systematic) @ self._scale_members,
-        )
+        if self._scales.curved:
+            by_scale = (shapes if y.systematic is None else shapes * y.systematic) @ self._scale_members
+            self._scales.add_second(hessian, y.table, by_scale)
         if not (self.factor_groups or self.shift_groups):
             return
         # The mixed terms are half + half.T: one factor's slope, times the weighted slope of what it multiplies.
@@ -188,9 +189,10 @@ class TemplateBlock:
         for group, even, sums in zip(self.shift_groups, y.evens, shifts, strict=True):
             through_shifts[:, :, group.selector] += sums[:, :, 0] + sums[:, :, 1] * even[1][:, None]
             own[:, group.selector] += (y.norm[:, None] @ sums[:, :, 1])[:, 0] * even[2]
+        mixed = through_factors + through_shifts
         half = np.zeros(hessian.shape)
-        half[:, self._scales.selector] = y.scale_slopes.mT @ (through_factors + through_shifts)
-        partner = (0.5 * through_factors + through_shifts) * norm
+        half[:, self._scales.selector] = y.scale_slopes.mT @ mixed
+        partner = (mixed + through_shifts) * (0.5 * norm)
         for factor_group, log_slope in zip(self.factor_groups, y.log_slopes, strict=True):
             half[:, factor_group.selector] += log_slope.mT @ partner
         hessian += half
