@@ -3,9 +3,12 @@
 import importlib
 from types import ModuleType
 
+from hepfit._new_limits import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
+from hepfit.calculators.lee import LEECalculator
+from hepfit.calculators.lee_results import GlobalSignificance, LocalScan
 from hepfit.calculators.merging import load_toys, merge, save_toys
 from hepfit.calculators.profile import ProfileCalculator
 from hepfit.calculators.ratio import RatioTest
@@ -116,6 +119,7 @@ __all__ = [
     "GammaConstraint",
     "Gaussian",
     "GaussianConstraint",
+    "GlobalSignificance",
     "GoodnessOfFit",
     "HepfitError",
     "HepfitWarning",
@@ -124,8 +128,10 @@ __all__ = [
     "Interval",
     "JohnsonSU",
     "JointPDF",
+    "LEECalculator",
     "Landau",
     "Legendre",
+    "LocalScan",
     "LogNormal",
     "LogNormalConstraint",
     "Lumi",

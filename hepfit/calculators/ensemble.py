@@ -95,9 +95,7 @@ class Ensemble:
             return likelihood.sample(self.truth, size, rng)
         sizes = rng.multinomial(size, np.full(len(self.proposals), 1 / len(self.proposals)))
         first, *others = (likelihood.sample(x, n, rng) for x, n in zip(self.proposals, sizes, strict=True) if n)
-        for part in others:
-            first = first.joined(part)
-        return first
+        return first.joined(*others)
 
     def _weights(self, toys: Likelihood) -> Array:
         """The probability of each toy under the truth, over that under the mixture of proposals."""

@@ -43,7 +43,16 @@ class ObservedFits:
 class Question:
     """A model, data and a parameter of interest. That parameter is free here, and has no upper bound."""
 
-    def __init__(self, model: StatisticalModel, data: Any, poi: str | Parameter | None, minimizer: Minimizer) -> None:
+    def __init__(
+        self,
+        model: StatisticalModel,
+        data: Any,
+        poi: str | Parameter | None,
+        minimizer: Minimizer,
+        *,
+        varying: Sequence[str] = (),
+        scanned: Sequence[str] = (),
+    ) -> None:
         name = poi.name if isinstance(poi, Parameter) else poi or model.poi
         if name is None:
             raise ModelError("the model has no parameter of interest; give `poi` to the Model or to the calculator")
@@ -51,7 +60,7 @@ class Question:
             raise ModelError(f"the parameter of interest is absent: {unknown('parameter', name, model.parameters)}")
         self.model, self.data, self.poi, self.minimizer = model, data, name, minimizer
         self.parameter = model.parameters[name]
-        self.likelihood = model.likelihood(data, varying=(name,))
+        self.likelihood = model.likelihood(data, varying=(name, *varying), scanned=scanned)
         self.position = self.likelihood.positions[name]
 
     def task(self, lower: float, likelihood: Likelihood | None = None) -> Task:

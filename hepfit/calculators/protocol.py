@@ -71,8 +71,11 @@ class Likelihood(Objective, Protocol):
     def distinct(self) -> tuple[Self, Array]:
         """One of each kind of data set, and how many there are of it."""
 
-    def joined(self, other: Self) -> Self:
-        """This one's data sets followed by those of `other`."""
+    def adopt(self, sets: Self) -> Self:
+        """The data sets of another model with the same channels, under this one."""
+
+    def joined(self, *others: Self) -> Self:
+        """This one's data sets followed by those of `others`."""
 
     def check(self, x: Array) -> None:
         """Raise an error that says why the first data set's likelihood is undefined at `x`, if it is."""
@@ -93,8 +96,10 @@ class StatisticalModel(Protocol):
     def channels(self) -> Mapping[str, Any]:
         """The independent parts of the data, by name."""
 
-    def likelihood(self, data: Any = None, *, varying: Collection[str] = ()) -> Likelihood:
-        """The likelihood of `data`, in which the parameters in `varying` can be moved even if they are fixed."""
+    def likelihood(
+        self, data: Any = None, *, varying: Collection[str] = (), scanned: Collection[str] = ()
+    ) -> Likelihood:
+        """The likelihood of `data`, in which `varying` can be fitted and `scanned` set, even if they are fixed."""
 
     def select(self, *channels: str) -> StatisticalModel:
         """The model of some channels alone."""

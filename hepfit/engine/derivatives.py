@@ -5,6 +5,8 @@ all points. The derivatives by different parameters mostly share their monomials
 only a handful of them; for a Gaussian, all first and second derivatives are made of five.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from hepfit.core.expression import walk
@@ -19,12 +21,16 @@ Gradient = dict[int, Form]
 
 
 class Differentiator:
-    """Derivatives of a graph's nodes by its parameters, which are known by their position."""
+    """Derivatives of a graph's nodes by its parameters, which are known by their position.
 
-    def __init__(self, graph: Graph) -> None:
+    Those that are `held` may take any value, but nothing is derived for them.
+    """
+
+    def __init__(self, graph: Graph, held: Collection[int] = ()) -> None:
         self.graph = graph
         self._gradients: dict[int, Gradient] = {
-            node.index: {position: {(): graph.one}} for position, node in enumerate(graph.parameters)
+            node.index: {} if position in held else {position: {(): graph.one}}
+            for position, node in enumerate(graph.parameters)
         }
 
     def gradient(self, root: Node) -> Gradient:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,8 @@ class Scope:
 
     positions: Mapping[str, int]
     constants: Mapping[str, float]
+    held: Collection[str] = ()
+    """Parameters that differ from row to row but are never fitted, so that they need no derivatives."""
 
     def varying(self, expressions: Sequence[Expression]) -> list[str]:
         """The parameters in `expressions` that have a derivative, in the order of the vector."""
@@ -38,7 +40,7 @@ class _Expansion:
         self.positions = np.array([scope.positions[name] for name in names], dtype=int)
         self.selector: Selector = as_selector(self.positions)
         self._graph = Graph(names, columns, scope.constants)
-        self._differentiator = Differentiator(self._graph)
+        self._differentiator = Differentiator(self._graph, [i for i, name in enumerate(names) if name in scope.held])
 
     def _tabulate(self, leading: Sequence[Node], forms: Sequence[tuple[Hashable, Node]]) -> list[Any]:
         """Lay out the table of coefficients after `leading`, and return the basis as (label, monomial)."""
@@ -146,7 +148,7 @@ class PointwiseExpansion(_Expansion):
         graph = self._graph
         root = value = graph.add(expression)
         if logarithmic:
-            root, exponent = _without_common_exponential(graph, root)
+            root, exponent = _without_common_exponential(self._differentiator, root)
             value = graph.plus(graph.call(np.log, root), exponent)
         monomials = [monomial for _, monomial in self._tabulate([], [(None, root)])]
         factor, divisor = graph.factors(graph.call(np.reciprocal, root) if logarithmic else graph.one)
@@ -198,8 +200,9 @@ class PointwiseExpansion(_Expansion):
         self._add_second(hessian, coefficients.table, sums)
 
 
-def _without_common_exponential(graph: Graph, root: Node) -> tuple[Node, Node]:
+def _without_common_exponential(differentiator: Differentiator, root: Node) -> tuple[Node, Node]:
     """Split `root` as sum * exp(exponent), if all its terms are exponentials, so that the sum is of order one."""
+    graph = differentiator.graph
     terms, pending = [], [graph.factors(root)]
     while pending:
         factor, monomial = pending.pop()
@@ -209,7 +212,7 @@ def _without_common_exponential(graph: Graph, root: Node) -> tuple[Node, Node]:
             continue
         exponent, rest = graph.zero, factor
         for atom in atoms:
-            if atom.op is np.exp and atom.varies:
+            if atom.op is np.exp and differentiator.gradient(atom):
                 exponent = graph.plus(exponent, atom.arguments[0])
             else:
                 rest = graph.multiply(rest, atom)

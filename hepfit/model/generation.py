@@ -105,6 +105,24 @@ def outcomes(likelihood: Likelihood, x: Array, prior_poi: int | None) -> tuple[L
     return _unweighted(likelihood, counts, measured, [], None), probability
 
 
+def adopt(likelihood: Likelihood, sets: Likelihood) -> Likelihood:
+    """`sets` under another model. Measurements that only that model has keep their observed values."""
+    own, other = likelihood.structure, sets.structure
+    if {plan.channel.name: plan.bins for plan in own.plans} != {plan.channel.name: plan.bins for plan in other.plans}:
+        raise ModelError("the models must all have the same channels and bins")
+    counts, measured = (np.repeat(array[:1], len(sets), axis=0) for array in (likelihood.counts, likelihood.auxiliary))
+    for name, bins in own.layout.bin_ranges.items():
+        counts[:, bins] = sets.counts[:, other.layout.bin_ranges[name]]
+    theirs = {(c.name, c.family, c.scale): column for column, c in enumerate(other.auxiliary.constraints)}
+    for column, constraint in enumerate(own.auxiliary.constraints):
+        if (source := theirs.get((constraint.name, constraint.family, constraint.scale))) is not None:
+            measured[:, column] = sets.auxiliary[:, source]
+    by_name = {term.channel.name: events for term, events in zip(other.unbinned, sets.events, strict=True)}
+    batches = (by_name[term.channel.name] for term in own.unbinned)
+    events = [EventBatch(batch.columns, batch.weights, batch.sizes, batch.variances) for batch in batches]
+    return replace(likelihood, counts=counts, auxiliary=measured, events=events, least_penalty=sets.least_penalty)
+
+
 def distinct(toys: Likelihood) -> tuple[Likelihood, Array]:
     """One of each kind of data set, and how many there are of it."""
     varied = (toys.auxiliary != toys.auxiliary[0]).any(axis=0)

@@ -212,14 +212,22 @@ class Likelihood:
                 term.add_score_variance(curvature.shared, x[None], events, self.gains.get(term.channel.name, 1.0))
         return curvature
 
-    def joined(self, other: Likelihood) -> Likelihood:
-        """This one's data sets followed by those of `other`, which was made from it."""
-        events = [EventBatch.concatenate(pair) for pair in zip(self.events, other.events, strict=True)]
-        counts, auxiliary = np.vstack([self.counts, other.counts]), np.vstack([self.auxiliary, other.auxiliary])
-        least = np.concatenate(
-            [np.zeros(len(part)) if part.least_penalty is None else part.least_penalty for part in (self, other)]
+    def joined(self, *others: Likelihood) -> Likelihood:
+        """This one's data sets followed by those of `others`, which were made from it."""
+        parts = (self, *others)
+        return replace(
+            parts[-1],
+            counts=np.vstack([part.counts for part in parts]),
+            auxiliary=np.vstack([part.auxiliary for part in parts]),
+            events=[EventBatch.concatenate(batches) for batches in zip(*(part.events for part in parts), strict=True)],
+            least_penalty=np.concatenate(
+                [np.zeros(len(p)) if p.least_penalty is None else p.least_penalty for p in parts]
+            ),
         )
-        return replace(other, counts=counts, auxiliary=auxiliary, events=events, least_penalty=least)
+
+    def adopt(self, sets: Likelihood) -> Likelihood:
+        """The data sets of another model with the same channels, under this one."""
+        return generation.adopt(self, sets)
 
     @cached_property
     def toy_block(self) -> int:

@@ -223,13 +223,15 @@ class Model:
         likelihood, x = self._at(None if like is None else self._match(like), params, size)
         return likelihood.yields(x)
 
-    def likelihood(self, data: Any = None, *, varying: Collection[str] = ()) -> Likelihood:
+    def likelihood(
+        self, data: Any = None, *, varying: Collection[str] = (), scanned: Collection[str] = ()
+    ) -> Likelihood:
         """The likelihood that calculators work on. Fixed parameters in `varying` can still be moved.
 
-        Without data it can only make data: Asimov or random.
+        Those in `scanned` can be set but not fitted, which is quicker. Without data it can only make data: Asimov or random.
         """
         if data is not None:
-            return self._bind(*self._match(data), varying)
+            return self._bind(*self._match(data), varying, scanned)
         return self._blank(None, varying)
 
     def table(self) -> Table:
@@ -253,19 +255,23 @@ class Model:
                 raise DataError(f"auxiliary measurements: {unknown('constraint', name, self.constraints)}")
         return matched, excluded
 
-    def _structure(self, binnings: list[tuple[Array, ...]], varying: Collection[str]) -> Structure:
+    def _structure(
+        self, binnings: list[tuple[Array, ...]], varying: Collection[str], scanned: Collection[str] = ()
+    ) -> Structure:
         moved = frozenset(name for name in varying if self.parameters[name].fixed)
-        key = (moved, *(tuple(axis.tobytes() for axis in edges) for edges in binnings))
+        key = (moved, frozenset(scanned), *(tuple(axis.tobytes() for axis in edges) for edges in binnings))
         if key not in self._structures:
             if len(self._structures) >= _MOST_STRUCTURES_KEPT:
                 self._structures.clear()
-            self._structures[key] = Structure(list(self.channels.values()), self._declared, binnings, moved)
+            self._structures[key] = Structure(list(self.channels.values()), self._declared, binnings, moved, scanned)
         return self._structures[key]
 
-    def _bind(self, matched: Dataset, excluded: Mapping[str, float], varying: Collection[str]) -> Likelihood:
+    def _bind(
+        self, matched: Dataset, excluded: Mapping[str, float], varying: Collection[str], scanned: Collection[str] = ()
+    ) -> Likelihood:
         entries = zip(self.channels.values(), matched.values(), strict=True)
         binnings = [c.edges if c.bins else entry.edges if isinstance(entry, Histogram) else () for c, entry in entries]
-        return Likelihood.of(self._structure(binnings, varying), matched, excluded)
+        return Likelihood.of(self._structure(binnings, varying, scanned), matched, excluded)
 
     def _blank(self, size: Any, varying: Collection[str]) -> Likelihood:
         sizeless = [name for name, channel in self.channels.items() if not channel.extended]

@@ -30,7 +30,8 @@ _BATCH_VALUES = 2**17
 class Structure:
     """The terms of a likelihood, without data.
 
-    Fixed parameters become constants of the formulae, unless they are named in `varying`.
+    Fixed parameters become constants of the formulae, unless they are named in `varying`. Those that
+    are `scanned` can be set to any value, but not fitted.
     """
 
     def __init__(
@@ -39,15 +40,16 @@ class Structure:
         declared: Declarations,
         binnings: Sequence[tuple[Array, ...]],
         varying: Collection[str],
+        scanned: Collection[str],
     ) -> None:
         parameters = declared.parameters
-        constants = {name: p.value for name, p in parameters.items() if p.fixed and name not in varying}
+        constants = {name: p.value for name, p in parameters.items() if p.fixed and name not in (*varying, *scanned)}
         self.plans = []
         for channel, edges in zip(channels, binnings, strict=True):
             with located(f"channel {channel.name!r}"):
                 self.plans.append(plan_channel(channel, edges, declared, constants))
         self.layout = layout = Layout(self.plans, declared)
-        scope = Scope(layout.positions, constants)
+        scope = Scope(layout.positions, constants, scanned)
         binned = [plan for plan in self.plans if plan.bins]
         self.binned = BinnedTerm(binned, layout, scope) if binned else None
         self.unbinned = [UnbinnedTerm(plan, scope) for plan in self.plans if not plan.bins]
@@ -67,7 +69,9 @@ class Structure:
         components = [component for plan in self.plans for component in plan.components]
         shapes = [component.shape.density for component in components]
         self.magnitudes, self.rough = (
-            np.array(sorted(layout.positions[name] for name in marked(shapes, mark) - constants.keys()), dtype=int)
+            np.array(
+                sorted(layout.positions[name] for name in marked(shapes, mark) - {*constants, *scanned}), dtype=int
+            )
             for mark in (Positive, Rough)
         )
         self.bending = ScalarExpansion([*layout.scales, *(component.weight for component in components)], scope).bending
