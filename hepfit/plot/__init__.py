@@ -6,6 +6,7 @@ from hepfit.plot.enlargements import enlargement
 from hepfit.plot.fits import fit, prediction
 from hepfit.plot.parameters import correlation, pulls, ranking
 from hepfit.plot.scans import cls, profile
+from hepfit.plot.searches import local_p, upcrossings
 from hepfit.plot.toys import asymptotics, distributions, pull_study
 from hepfit.plot.varied_shapes import variations
 
@@ -18,10 +19,12 @@ __all__ = [
     "distributions",
     "enlargement",
     "fit",
+    "local_p",
     "prediction",
     "profile",
     "pull_study",
     "pulls",
     "ranking",
+    "upcrossings",
     "variations",
 ]
