@@ -4,6 +4,7 @@ from hepfit.plot.canvas import Plot
 from hepfit.plot.contours import contour
 from hepfit.plot.enlargements import enlargement
 from hepfit.plot.fits import fit, prediction
+from hepfit.plot.limits import exclusion, limits
 from hepfit.plot.parameters import correlation, pulls, ranking
 from hepfit.plot.scans import cls, profile
 from hepfit.plot.searches import local_p, upcrossings
@@ -18,7 +19,9 @@ __all__ = [
     "correlation",
     "distributions",
     "enlargement",
+    "exclusion",
     "fit",
+    "limits",
     "local_p",
     "prediction",
     "profile",

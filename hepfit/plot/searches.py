@@ -37,7 +37,8 @@ def local_p(scan: LocalScan, *, expected: bool = True, ax: Axes | None = None) -
     else:
         top = min(max(scan.maximum.z, 3), _HIGHEST_Z)
         drawn = _map(ax, coordinates, np.minimum(scan.z, top), cmap="viridis", vmin=0, vmax=top)
-        ax.figure.colorbar(drawn, ax=ax, label=r"Local significance [$\sigma$]")
+        extend = "max" if scan.maximum.z > top else "neither"
+        ax.figure.colorbar(drawn, ax=ax, extend=extend, label=r"Local significance [$\sigma$]")
         star, label = _mark_maximum(ax, scan, *(scan.at[name] for name in coordinates))
         style.legend(ax, [(star, label)], loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0)
     return Plot((ax,))
@@ -165,4 +166,4 @@ def _mark_maximum(ax: Axes, scan: LocalScan, x: float, y: float) -> tuple[Any, s
     (star,) = ax.plot(x, y, "*", label="Largest excess", zorder=4, **look)
     # It must show in full at the end of the range, but not at all beyond the deepest p-value drawn.
     star.set_clip_on(scan.maximum.z > _HIGHEST_Z)
-    return star, f"{scan.maximum.z:.2f}\u03c3 at {place(scan.at)}"
+    return star, f"{scan.maximum.z:.2f}\u03c3 local at {place(scan.at)}"
