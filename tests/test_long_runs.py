@@ -215,6 +215,7 @@ def test_a_limit_counts_its_toys_in_one_bar(monkeypatch):
     stream.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr(progress, "_SECONDS_BEFORE_BAR", 0)
-    limit(rng=1)
-    assert "800/1.60k" in stream.getvalue()
+    result = hf.CLsCalculator(model(), 10, toys=3000, rng=1).upper_limit(precision=0.1)
+    assert len(result.tests) > 1
+    assert "6.00k/12.0k" in stream.getvalue()
     assert "\n" not in stream.getvalue()

@@ -143,3 +143,16 @@ def test_fixed_nuisance_parameters_are_named():
 def test_refusals(b, n, options, message):
     with pytest.raises(hf.HepfitError, match=message):
         fixed([1], [b], [n], **options).test(1)
+
+
+def test_ties_that_come_from_rounding_are_flagged():
+    result = fixed([3, 0.001], [1, 30], [12, 45]).significance(1)
+    truth = stats.poisson.sf(12, 1) + stats.poisson.pmf(12, 1) * stats.poisson.sf(44, 30)
+    assert result.flags == ("up to 92% of p is from outcomes that only the FFT's rounding ties with the data",)
+    assert 0.07 * result.p < truth < result.p
+    assert not fixed([3, 1.5], [1, 4], [9, 8]).significance(1).flags
+
+
+def test_importance_sampling_is_refused():
+    with pytest.raises(hf.ModelError, match="importance sampling does not go"):
+        fixed([5], [3], [18], toys=100, importance=True).significance(1)

@@ -227,3 +227,54 @@ def test_what_cannot_be_imitated_is_refused():
         hf.CLsCalculator(hf.Model(MU + 3, poi="mu"), hf.Histogram([4], variances=[9]), toys=10)
     with pytest.raises(hf.ModelError, match="all Poisson counts"):
         hf.ProfileCalculator(with_prior({"prior": "truncnorm", "loc": 3, "scale": 1}), 9, toys="exact").significance()
+
+
+def test_bounds_on_expected_cls_ascend_and_print_as_bounds():
+    test = hf.CLsCalculator(on_off(6, 9), {"on": 14, "off": 9}, toys=1000, rng=1).test(20)
+    assert test.bound
+    assert all(test.expected_bounds)
+    assert list(test.expected) == sorted(test.expected)
+    assert (str(test).count("< "), str(test).count("+-")) == (7, 1)
+
+
+def test_priors_are_refused_if_there_are_none():
+    for options in ({"toys": 100}, {"statistic": "fixed_ratio"}):
+        with pytest.raises(hf.ModelError, match="there is none"):
+            hf.CLsCalculator(on_off(6, 9), {"on": 14, "off": 9}, nuisance="prior", **options)
+
+
+def test_parameters_without_a_prior_are_flagged(tmp_path):
+    b, r = P("b", 9.0, bounds=(0, None)), P("r", 1.0, bounds=(0, None))
+    model = hf.Model({"on": 6 * MU + r * b, "off": b}, constraints=[hf.GaussianConstraint(r, 1, 0.1)], poi="mu")
+    data, options = {"on": 14, "off": 9}, {"toys": 300, "rng": 1, "nuisance": "prior"}
+    cls, profile = hf.CLsCalculator(model, data, **options), hf.ProfileCalculator(model, data, **options)
+    hf.save_toys(profile.significance(), tmp_path / "toys.npz")
+    saved = hf.load_toys(tmp_path / "toys.npz")
+    for result in (saved, cls.test(1), cls.upper_limit(precision=0.5), profile.interval(precision=0.5)):
+        assert sum("without a prior" in flag and "'b'" in flag for flag in result.flags) == 1
+
+
+@pytest.mark.parametrize("n", [15, 30, 40, 44, 45, 46, 47, 60])
+def test_an_exact_p_value_is_right_or_flagged(n):
+    result, truth = hf.ProfileCalculator(hf.Model(MU + 3, poi="mu"), n, toys="exact").significance(), stats.poisson(3)
+    if result.bound:
+        assert result.p >= truth.sf(n - 1)
+    elif not result.flags:
+        assert result.p == pytest.approx(truth.sf(n - 1), rel=1e-3, abs=0)
+    assert bool(result.flags) == (n > 40)
+
+
+def test_bad_arguments_of_a_distribution():
+    distribution = hf.sample_statistic(on_off(6, 9), "q0", toys=100, rng=1)
+    for call, value in ((distribution.quantile, 50), (distribution.upper_quantile, -1), (distribution.tail, np.nan)):
+        with pytest.raises(hf.ModelError, match="must"):
+            call(value)
+    for options in ({"toys": 10}, {"statistic": "fixed_ratio"}):
+        with pytest.raises(hf.ModelError, match="the seed"):
+            hf.CLsCalculator(on_off(6, 9), {"on": 14, "off": 9}, rng="a", **options)
+
+
+def test_the_last_upper_quantile_of_weighted_toys_is_their_least_value():
+    for seed in range(4):
+        toys = hf.sample_statistic(on_off(6, 9), "q0", toys=500, importance=True, threshold=16, rng=seed)
+        assert toys.upper_quantile(1) < 1

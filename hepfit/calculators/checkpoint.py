@@ -16,8 +16,8 @@ from hepfit.core.typing import Seed
 
 def seed_of_run(rng: Seed, folder: FilePath | None) -> int:
     """The seed that `rng` gives. Without one, it is that of the checkpoint in `folder`, or a new one."""
-    is_number = isinstance(rng, int | np.integer)
-    seed = whole_number(rng, "the seed") if is_number else int(np.random.default_rng(rng).integers(2**53))
+    is_stream = rng is None or isinstance(rng, np.random.Generator | np.random.SeedSequence)
+    seed = int(np.random.default_rng(rng).integers(2**53)) if is_stream else whole_number(rng, "the seed")
     if folder is None:
         return seed
     try:

@@ -70,13 +70,18 @@ class Fingerprint:
 
 @dataclass(frozen=True)
 class Origin:
-    """The model and data, the way of sampling, and the seed of each run that a distribution holds."""
+    """The model and data, the way of sampling, and the seed of each run that a distribution holds.
+
+    `flags` say what the way of sampling leaves out.
+    """
 
     fingerprint: Fingerprint
     sampling: str
     seeds: tuple[int, ...]
+    flags: tuple[str, ...]
 
     @classmethod
     def read(cls, entry: Any) -> Origin:
         """From its fields as JSON."""
-        return cls(Fingerprint.read(entry["fingerprint"]), str(entry["sampling"]), tuple(map(int, entry["seeds"])))
+        seeds, flags = tuple(map(int, entry["seeds"])), tuple(map(str, entry.get("flags", ())))
+        return cls(Fingerprint.read(entry["fingerprint"]), str(entry["sampling"]), seeds, flags)

@@ -10,24 +10,23 @@ import numpy as np
 from scipy.special import ndtr, ndtri_exp
 
 from hepfit.calculators.batch import statistic_of_each
+from hepfit.calculators.checkpoint import seed_of_run
 from hepfit.calculators.fits import Question
 from hepfit.calculators.inversion import excess_over
 from hepfit.calculators.protocol import Likelihood
 from hepfit.calculators.ratio_distributions import FFTRatio, GaussianRatio, Lattice, Mixture, RatioDistribution
 from hepfit.calculators.results import BAND_SIGMAS, CLsTest, Significance
 from hepfit.calculators.rules import RULES, Rule
-from hepfit.calculators.sampler import ToyOptions
+from hepfit.calculators.sampler import ToyOptions, nuisance_flags, split_nuisances
 from hepfit.calculators.statistics import FIXED_RATIO, RATIO, Statistic
-from hepfit.core.checks import whole_number
-from hepfit.core.errors import FitError, ModelError, quoted, unknown
+from hepfit.core.errors import FitError, ModelError, unknown
 from hepfit.core.typing import Array
 from hepfit.engine.roots import find_crossings
 
 DISTRIBUTIONS = {RATIO.name: ("gaussian", "fisher"), FIXED_RATIO.name: ("fft", "gaussian")}
 """Those of each statistic, with the default first."""
 _LABELS = {"gaussian": "Gaussian approximation", "fisher": "Gaussian approximation with Fisher's sigma", "fft": "FFT"}
-_COARSE = 0.01
-_MOST_NAMES = 5
+_COARSE, _MANY_TIES = 0.01, 0.05
 # Slopes span many lattice steps, and limits are sought to five digits, since the tails jump.
 _SECANT, _DIGITS, _VANISHING_LIMIT = 3e-3, 5, 1e-3
 
@@ -67,26 +66,16 @@ class RatioTester:
             raise ModelError(unknown("treatment of nuisance parameters without toys", nuisance, treatments))
         if likelihood.score_variance(likelihood.start) is not None:
             raise ModelError("the distribution of the ratio is unknown for weighted data; use qtilde_mu")
-        rng, self._from_priors = options.get("rng", 0), nuisance == "prior"
-        seed = whole_number(rng, "the seed") if isinstance(rng, int) else rng
-        self._entropy = int(np.random.default_rng(seed).integers(2**53))
-
-        task = question.task(0.0)
-        free = task.lower[0] < task.upper[0]
-        free[question.position] = False
-        free &= statistic == FIXED_RATIO
-        averaged = free & ~likelihood.unconstrained & self._from_priors
-        held = likelihood.names(free & ~averaged)
+        self._from_priors, self._entropy = nuisance == "prior", seed_of_run(options.get("rng", 0), None)
+        fixed = statistic == FIXED_RATIO
+        averaged, held = split_nuisances(question, from_priors=self._from_priors) if fixed else ((), ())
         self.method = f"{statistic.name}, {_LABELS[self._distribution]}"
-        self.method += " over priors" * bool(averaged.any()) + ", nuisance parameters fixed" * bool(held)
-        notes = {
-            "fixed, as declared in the ratio and as fitted in each hypothesis, with no uncertainty": held,
-            "fixed as declared in the ratio, and averaged over their priors": likelihood.names(averaged),
-        }
-        self.flags = tuple(
-            f"{text}: {quoted(names) if len(names) <= _MOST_NAMES else f'{len(names)} nuisance parameters'}"
-            for text, names in notes.items()
-            if names
+        self.method += " over priors" * bool(averaged) + ", nuisance parameters fixed" * bool(held)
+        self.flags = (
+            *nuisance_flags(
+                "fixed, as declared in the ratio and as fitted in each hypothesis, with no uncertainty", held
+            ),
+            *nuisance_flags("fixed as declared in the ratio, and averaged over their priors", averaged),
         )
 
     def test(self, value: float, background: Array, flags: tuple[str, ...]) -> RatioTest:
@@ -104,7 +93,11 @@ class RatioTester:
             np.nan,
             np.nan,
             self.method,
-            flags + self.flags + found.flags + _scatter("CLs+b", clsb.p, clsb.error),
+            flags
+            + self.flags
+            + found.flags
+            + _scatter("CLs+b", clsb.p, clsb.error)
+            + _ties("CLs+b", found.signal.doubtful_ties(found.q)),
             signal=found.signal,
             background=found.background,
         )
@@ -115,6 +108,7 @@ class RatioTester:
         tail, log_p = found.background.tail(found.q, upper=False), found.background.log_tail(found.q, upper=False)
         z, method = max(float(-ndtri_exp(log_p)), 0.0), f"{self.method}, signal {value:g}"
         flags += self.flags + found.flags + _scatter("p", tail.p, tail.error)
+        flags += _ties("p", found.background.doubtful_ties(found.q, upper=False))
         return Significance(self._question.poi, z, tail.p, log_p / math.log(10), found.q, best_fit, method, flags)
 
     def limits(self, rule: Rule, alpha: float, guess: Array, background: Array) -> tuple[Array, tuple[str, ...]]:
@@ -201,6 +195,11 @@ def _approximation(tested: float, true_value: float, mean: float, variance: floa
     if not math.isfinite(mean + variance):
         raise ModelError("the ratio is not Gaussian where one hypothesis expects no events; use the FFT or toys")
     return GaussianRatio(tested, true_value, mean, variance)
+
+
+def _ties(name: str, share: float) -> tuple[str, ...]:
+    text = f"up to {100 * share:.0f}% of {name} is from outcomes that only the FFT's rounding ties with the data"
+    return (text,) * (share > _MANY_TIES)
 
 
 def _scatter(name: str, p: float, error: float) -> tuple[str, ...]:

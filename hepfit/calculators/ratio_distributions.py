@@ -64,6 +64,10 @@ class RatioDistribution(Result):
         row = [number(value) for value in (self.mean, self.variance, self.upper_quantile(0.5))]
         return Table(title, ("mean", "variance", "median"), [row])
 
+    def doubtful_ties(self, q: float, *, upper: bool = True) -> float:
+        """The share of the tail that may tie with `q` only through rounding."""
+        return 0.0
+
     @abstractmethod
     def _tail(self, q: float, upper: bool) -> tuple[float, float]:
         """The log of the tail, and its relative error."""
@@ -106,7 +110,8 @@ class Mixture:
 class Lattice:
     """The weights as whole numbers of one step. Both hypotheses and the data share it, so ties survive.
 
-    `rounding` is the scatter that this adds to q, in units of q's standard deviation.
+    `rounding` is the scatter that this adds to q, in units of q's standard deviation. With `blurred`, weights
+    that differ, if only from zero, share a number of steps.
     """
 
     def __init__(
@@ -120,6 +125,7 @@ class Lattice:
         residuals = finite - self._fine * steps
         self._offset = offset - rates[-1] @ residuals
         self.rounding = math.sqrt(rates[0] @ residuals**2 / (rates[0] @ finite**2 or 1))
+        self.blurred = len(np.union1d(steps, 0)) < len(np.union1d(finite.round(12), 0))
         self._factor = int(np.gcd.reduce(steps)) or 1
         self.steps, self._observed = steps // self._factor, round(counts @ own)
 
@@ -166,6 +172,12 @@ class FFTRatio(RatioDistribution):
             float(mixture.shares @ -np.expm1(-signal)),
             float(mixture.shares @ (np.exp(-signal) * -np.expm1(-background))),
         )
+
+    def doubtful_ties(self, q: float, *, upper: bool = True) -> float:
+        if math.isinf(q) or not self._lattice.blurred:
+            return 0.0
+        beyond = self._lattice.value(self._lattice.position(q) + (-1 if upper else 1))
+        return -math.expm1(min(0.0, self.log_tail(beyond, upper=upper) - self.log_tail(q, upper=upper)))
 
     def _tail(self, q: float, upper: bool) -> tuple[float, float]:
         finite, lowest, highest = self._parts

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from hepfit.calculators.origin import Origin
+from hepfit.core.checks import finite_number
+from hepfit.core.errors import ModelError
 from hepfit.core.frozen import read_only
 from hepfit.core.result import Result
 from hepfit.core.table import Table, number
@@ -20,6 +22,9 @@ EXACT_RESOLUTION = 1e-7
 BOUND_CL = 0.95
 COLUMNS = ("cells", "weights", "squared_weights", "weighted_values")
 _INFINITE = 2**62
+# Exact sums leave out no outcome that is likelier than the first; their quadrature leaves out the second of a prior.
+_HIGHEST_FLOOR, _BEYOND_PRIORS = 1e-12, 1e-15
+_ROUNDING_OF_TOTAL, _RIM = 1e-10, 100
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,22 @@ class SampledDistribution(Result):
         return self.origin.seeds if self.origin else ()
 
     @property
+    def flags(self) -> tuple[str, ...]:
+        """What the way of sampling leaves out."""
+        return self.origin.flags if self.origin else ()
+
+    @property
+    def neglected(self) -> float:
+        """A generous estimate of the probability that an exact sum leaves out; zero for toys."""
+        if self.toys is not None:
+            return 0.0
+        # Probabilities fall steeply, so the least likely values listed outweigh all that lie beyond them.
+        least = min(float(self.weights.min()), _HIGHEST_FLOOR)
+        rim, missing = float(self.weights[self.weights < _RIM * least].sum()), 1 - float(self.weights.sum())
+        over_priors = self.origin is not None and self.origin.sampling == "priors"
+        return max(least, rim, missing * (missing > _ROUNDING_OF_TOTAL), _BEYOND_PRIORS * over_priors)
+
+    @property
     def values(self) -> Array:
         """The distinct values of the statistic, ascending."""
         return self.weighted_values / self.weights
@@ -90,12 +111,11 @@ class SampledDistribution(Result):
 
     def tail(self, q: float, *, upper: bool = True) -> Tail:
         """P(Q >= q), or P(Q <= q); ties count either way."""
-        cell = self._cell(np.array(q))
+        cell = self._cell(np.array(q if q in (np.inf, -np.inf) else finite_number(q, "q")))
         beyond = self.cells >= cell if upper else self.cells <= cell
         p = min(float(self.weights[beyond].sum()) / self._size, 1.0)
         if self.toys is None:
-            # Outcomes less likely than any that is listed were left out of the sum.
-            return Tail(p, 0.0) if p else Tail(float(self.weights.min()), 0.0, bound=True)
+            return Tail(p, 0.0) if p else Tail(self.neglected, 0.0, bound=True)
         if not p:
             bound = -math.expm1(math.log(1 - BOUND_CL) / self._size)
             return Tail(bound, bound, bound=True)
@@ -104,11 +124,13 @@ class SampledDistribution(Result):
     def quantile(self, probability: float) -> float:
         """The least value q with P(Q <= q) >= `probability`."""
         above = np.cumsum(self.probabilities[::-1])[::-1] - self.probabilities
-        return float(self.values[np.argmax(above <= 1 - probability + 1e-12)])
+        return float(self.values[np.argmax(above <= 1 - _checked(probability) + 1e-12)])
 
     def upper_quantile(self, probability: float) -> float:
         """The greatest value q with P(Q >= q) >= `probability`."""
-        return float(self.values[::-1][np.argmax(np.cumsum(self.probabilities[::-1]) >= probability - 1e-12)])
+        above = np.cumsum(self.probabilities[::-1])
+        # Weighted toys and truncated sums need not add up to one.
+        return float(self.values[::-1][np.argmax(above >= min(_checked(probability), above[-1]) - 1e-12)])
 
     @property
     def mean(self) -> float:
@@ -124,7 +146,7 @@ class SampledDistribution(Result):
         source = "all outcomes" if self.toys is None else f"{self.toys} toys"
         levels = (0.025, 0.16, 0.5, 0.84, 0.975)
         title = f"{self.statistic} testing {self.tested:g}, for the true value {self.true_value:g} ({source})"
-        notes = (f"{self.failed} fits failed and are left out",) * bool(self.failed)
+        notes = self.flags + (f"{self.failed} fits failed and are left out",) * bool(self.failed)
         return Table(
             title, [f"{100 * level:g}%" for level in levels], [[number(self.quantile(p)) for p in levels]], notes
         )
@@ -152,6 +174,12 @@ class SampledDistribution(Result):
         return replace(
             self, cells=read_only(distinct), weights=weights, squared_weights=squares, weighted_values=values
         )
+
+
+def _checked(probability: float) -> float:
+    if not 0 <= finite_number(probability, "the probability") <= 1:
+        raise ModelError(f"the probability must lie between 0 and 1, not {probability:g}")
+    return probability
 
 
 def _signed_root(q: Array | float) -> Array:

@@ -19,7 +19,7 @@ from hepfit.calculators.origin import Fingerprint, Origin
 from hepfit.calculators.protocol import StatisticalModel
 from hepfit.calculators.running import run_ensembles
 from hepfit.calculators.sampled import SampledDistribution
-from hepfit.calculators.statistics import ALL_STATISTICS, Q0, Statistic, statistic_named
+from hepfit.calculators.statistics import ALL_STATISTICS, FIXED_RATIO, Q0, RATIO, Statistic, statistic_named
 from hepfit.core.checks import finite_number, whole_number
 from hepfit.core.errors import FitError, ModelError, quoted, unknown
 from hepfit.core.typing import Array, Seed
@@ -27,6 +27,8 @@ from hepfit.core.variables import Parameter
 from hepfit.engine.progress import Tally
 
 Toys = int | Literal["exact"]
+
+_MOST_NAMES = 5
 
 
 class ToyOptions(TypedDict, total=False):
@@ -55,6 +57,28 @@ class ToyOptions(TypedDict, total=False):
     checkpoint: str | os.PathLike[str] | None
 
 
+def split_nuisances(question: Question, *, from_priors: bool) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The free nuisance parameters that are averaged over their priors, and the other free ones."""
+    likelihood, task = question.likelihood, question.task(0.0)
+    free = task.lower[0] < task.upper[0]
+    free[question.position] = False
+    if not from_priors:
+        return (), likelihood.names(free)
+    points = likelihood.prior_points(likelihood.start, question.position, np.random.default_rng(0))[0]
+    averaged = np.ptp(points, axis=0) > 0
+    if not averaged.any():
+        raise ModelError(
+            'nuisance="prior" needs a free nuisance parameter with a constraint on itself, and there is none'
+        )
+    return likelihood.names(averaged), likelihood.names(free & ~averaged)
+
+
+def nuisance_flags(text: str, names: tuple[str, ...]) -> tuple[str, ...]:
+    """A flag that says `text` about the parameters, if there are any."""
+    listed = quoted(names) if len(names) <= _MOST_NAMES else f"{len(names)} nuisance parameters"
+    return (f"{text}: {listed}",) * bool(names)
+
+
 class Sampler:
     """Makes and runs the ensembles for one question."""
 
@@ -69,6 +93,8 @@ class Sampler:
             raise ModelError("importance sampling goes neither with priors nor with an exact sum")
         if question.likelihood.score_variance(question.likelihood.start) is not None:
             raise ModelError("toys cannot imitate weighted data, because the model does not predict their weights")
+        held = split_nuisances(question, from_priors=True)[1] if self._from_priors else ()
+        self._flags = nuisance_flags("without a prior, so generated at the fit to the data", held)
         folder = options.get("checkpoint")
         self.entropy = seed_of_run(rng, folder)
         self._checkpoint = None if folder is None else Checkpoint(folder, self._fingerprint)
@@ -100,6 +126,8 @@ class Sampler:
 
     def ensemble(self, statistic: Statistic, tested: float, truth: Array, anchor: float, repeat: int = 0) -> Ensemble:
         """The toys at `truth`. Their random numbers differ for each hypothesis, tested value and `repeat`."""
+        if self._importance and statistic in (RATIO, FIXED_RATIO):
+            raise ModelError("importance sampling does not go with L(s+b) / L(b); the FFT gives its far tails")
         true_value = truth[self.question.position]
         stream = (*np.array([tested + 0.0, true_value + 0.0]).view(np.uint32).tolist(), repeat)
         far = self._importance and true_value == tested and 0 < anchor < np.inf
@@ -126,7 +154,7 @@ class Sampler:
         if not all(len(distribution.cells) for distribution in distributions):
             raise FitError("the fit of every toy failed")
         sampling = "priors" if self._from_priors else "importance" if self._importance else "conditional"
-        origin = Origin(self._fingerprint, sampling, () if self.count is None else (self.entropy,))
+        origin = Origin(self._fingerprint, sampling, () if self.count is None else (self.entropy,), self._flags)
         return [replace(distribution, origin=origin) for distribution in distributions]
 
     @cached_property

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +14,9 @@ from hepfit.calculators.results import BAND_SIGMAS, CLsTest, Significance, Upper
 from hepfit.calculators.sampled import SampledDistribution, Tail
 from hepfit.core.result import Interval
 from hepfit.core.table import Table, number
+
+# An exact p-value is flagged if what the sum leaves out could be this share of it.
+_TRUNCATION = 0.01
 
 
 def failure_flags(failed: int) -> tuple[str, ...]:
@@ -32,7 +36,9 @@ def expected_tail(
     level = float(ndtr(sigmas))
     spread = math.sqrt(level * (1 - level) / background.toys) if background.toys else 0.0
     low, middle, high = (
-        tested_tail(signal, background, background.upper_quantile(min(level + k * spread, 1)), relative=relative)
+        tested_tail(
+            signal, background, background.upper_quantile(min(max(level + k * spread, 0), 1)), relative=relative
+        )
         for k in (-1, 0, 1)
     )
     return replace(middle, error=math.hypot(middle.error, (high.p - low.p) / 2))
@@ -46,8 +52,26 @@ def _ratio(signal: Tail, background: Tail) -> Tail:
     return Tail(cls, math.hypot(signal.error, cls * background.error) / background.p, signal.bound)
 
 
-def _with_errors(table: Table, errors: Sequence[float]) -> Table:
-    rows = [(*row, f"+- {number(error, 2)}" if error else "") for row, error in zip(table.rows, errors, strict=True)]
+def _tightened(higher: Tail, edge: Tail) -> Tail:
+    """Expected CLs ascends, so an edge that is only bounded is also bounded by the next one."""
+    return replace(edge, p=higher.p, error=min(edge.error, higher.p)) if edge.bound and edge.p > higher.p else edge
+
+
+def _truncation_flags(*tails: tuple[SampledDistribution, Tail]) -> tuple[str, ...]:
+    near = any(not tail.bound and part.neglected > _TRUNCATION * tail.p for part, tail in tails)
+    return ("a p-value is close to the probability that the exact sum leaves out, and may be too small",) * near
+
+
+def _add_sampling_flags(result: UpperLimit | Interval, distributions: Iterable[SampledDistribution]) -> None:
+    flags = (*result.flags, *(flag for distribution in distributions for flag in distribution.flags))
+    object.__setattr__(result, "flags", tuple(dict.fromkeys(flags)))
+
+
+def _with_errors(table: Table, errors: Sequence[float], bounds: Sequence[bool] | None = None) -> Table:
+    rows = [
+        (label, f"< {value}", "") if bound else (label, value, f"+- {number(error, 2)}" if error else "")
+        for (label, value), error, bound in zip(table.rows, errors, bounds or [False] * len(errors), strict=True)
+    ]
     return replace(table, rows=rows, header=table.header and (*table.header, ""))
 
 
@@ -78,7 +102,12 @@ class ToySignificance(Significance):
         tail = distribution.tail(distribution.anchor, upper=upper)
         # A deficit has no significance, as in the asymptotic formula.
         z = max(float(-ndtri(tail.p)), 0.0)
-        bound = ("no toy is as extreme as the data: p is a 95% CL upper bound, and Z a lower one",) * tail.bound
+        bound = (
+            "no outcome in the sum is as extreme as the data: p is an upper bound, and Z a lower one"
+            if distribution.toys is None
+            else "no toy is as extreme as the data: p is a 95% CL upper bound, and Z a lower one",
+        ) * tail.bound
+        own = distribution.flags + bound + _truncation_flags((distribution, tail))
         return cls(
             poi,
             z,
@@ -87,7 +116,7 @@ class ToySignificance(Significance):
             distribution.anchor,
             best_fit,
             method,
-            flags + bound + failure_flags(distribution.failed),
+            flags + own + failure_flags(distribution.failed),
             p_error=tail.error,
             z_error=tail.error * math.sqrt(2 * math.pi) * math.exp(z * z / 2),
             bound=tail.bound,
@@ -109,12 +138,17 @@ class ToySignificance(Significance):
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class ToyCLsTest(CLsTest):
-    """`signal` and `background` are the statistic's distributions. `q_asimov` and `sigma` play no part: NaN."""
+    """`signal` and `background` are the statistic's distributions. `q_asimov` and `sigma` play no part: NaN.
+
+    `bound` and `expected_bounds` say which values of CLs are only upper bounds.
+    """
 
     cls_error: float
     clsb_error: float
     clb_error: float
     expected_errors: tuple[float, ...]
+    bound: bool
+    expected_bounds: tuple[bool, ...]
     failed: int
     signal: SampledDistribution = field(repr=False)
     background: SampledDistribution = field(repr=False)
@@ -129,6 +163,8 @@ class ToyCLsTest(CLsTest):
         clsb, clb = signal.tail(q), background.tail(q)
         observed = _ratio(clsb, clb)
         band = [expected_tail(signal, background, sigmas, relative=True) for sigmas in BAND_SIGMAS]
+        band = list(itertools.accumulate(band[::-1], _tightened))[::-1]
+        own = signal.flags + _truncation_flags((signal, clsb), (background, clb))
         bounds = {
             "no toy is as extreme as the data, so CLs is an upper bound": observed.bound,
             "too few toys reach the lowest expected values of CLs, so those are upper bounds": any(
@@ -146,11 +182,13 @@ class ToyCLsTest(CLsTest):
             np.nan,
             np.nan,
             method,
-            (*flags, *(text for text, applies in bounds.items() if applies), *failure_flags(failed)),
+            (*flags, *own, *(text for text, applies in bounds.items() if applies), *failure_flags(failed)),
             cls_error=observed.error,
             clsb_error=clsb.error,
             clb_error=clb.error,
             expected_errors=tuple(edge.error for edge in band),
+            bound=observed.bound,
+            expected_bounds=tuple(edge.bound for edge in band),
             failed=failed,
             signal=signal,
             background=background,
@@ -158,7 +196,9 @@ class ToyCLsTest(CLsTest):
         )
 
     def table(self) -> Table:
-        return _with_errors(super().table(), (self.cls_error, self.clsb_error, self.clb_error, *self.expected_errors))
+        errors = (self.cls_error, self.clsb_error, self.clb_error, *self.expected_errors)
+        tails = (part.tail(self.q).bound for part in (self.signal, self.background))
+        return _with_errors(super().table(), errors, (self.bound, *tails, *self.expected_bounds))
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -169,6 +209,9 @@ class ToyUpperLimit(UpperLimit):
     expected_errors: tuple[float, ...]
     failed: int
     tests: tuple[ToyCLsTest, ...] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        _add_sampling_flags(self, (test.signal for test in self.tests))
 
     def table(self) -> Table:
         return _with_errors(super().table(), (self.observed_error, *self.expected_errors))
@@ -182,6 +225,9 @@ class ToyInterval(Interval):
     upper_error: float
     failed: int
     distributions: tuple[SampledDistribution, ...] = field(repr=False)
+
+    def __post_init__(self) -> None:
+        _add_sampling_flags(self, self.distributions)
 
     def table(self) -> Table:
         table = super().table()

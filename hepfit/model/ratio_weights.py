@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,14 +55,14 @@ def prior_points(likelihood: Likelihood, x: Array, poi: int, rng: np.random.Gene
 
 
 def _of_events(
-    term: UnbinnedTerm, events: EventBatch, rows: list[dict[str, float]]
+    term: UnbinnedTerm, events: EventBatch, rows: list[Mapping[str, float]]
 ) -> tuple[Array, Array, Array, Array]:
     channel, intensity = term.channel, term.pdf.intensity({})
     if channel.region is not None:
         intensity = intensity * channel.region.indicator(channel.observables)
     names = [observable.name for observable in channel.observables]
 
-    def at(columns: list[Array], chosen: list[dict[str, float]]) -> Array:
+    def at(columns: list[Array], chosen: list[Mapping[str, float]]) -> Array:
         points = dict(zip(names, columns, strict=True))
         return np.array([np.broadcast_to(intensity.evaluate({**row, **points}), columns[0].shape) for row in chosen])
 
