@@ -46,14 +46,19 @@ def upcrossing_bound(q: Any, upcrossings: Any, level: float, *, dof: int = 1, on
     It is tight for large `q`, and can exceed 1 for small.
     """
     local = chdtrc(dof, q) / (2 if one_sided else 1)
-    return local + upcrossings * np.exp(-(q - level) / 2) * (q / level) ** ((dof - 1) / 2)
+    return local + upcrossings * np.exp(-(q - level) / 2) * (1 if dof == 1 else (q / level) ** ((dof - 1) / 2))
 
 
 def euler_coefficients(levels: Any, characteristics: Any) -> Array:
-    """N1 and N2, along the first axis, from the Euler characteristic of q0 above each of two `levels`."""
+    """N1 and N2, along the first axis, from the Euler characteristic of q0 above each of `levels`.
+
+    Two levels determine them. More are fitted, each with the weight of a Poisson count.
+    """
     u = np.asarray(levels, dtype=float)
-    design = np.exp(-u / 2)[:, None] * np.column_stack([np.ones(2), np.sqrt(u)])
-    return np.linalg.solve(design, (np.transpose(characteristics) - ndtr(-np.sqrt(u))).T)
+    design = np.exp(-u / 4)[:, None] * np.column_stack([np.ones_like(u), np.sqrt(u)])
+    return np.linalg.lstsq(design, ((np.transpose(characteristics) - ndtr(-np.sqrt(u))) * np.exp(u / 4)).T, rcond=None)[
+        0
+    ]
 
 
 def expected_euler(q: Any, coefficients: Any) -> Any:
@@ -61,12 +66,13 @@ def expected_euler(q: Any, coefficients: Any) -> Any:
     return ndtr(-np.sqrt(q)) + np.exp(-q / 2) * (coefficients[0] + coefficients[1] * np.sqrt(q))
 
 
-def mismatch(first: Array, second: Array) -> Array:
+def mismatch(first: Array, second: Array, least_power: float = 0.0) -> Array:
     """The mean square difference between the significances at two points, over the scans along the first axis.
 
-    It is scaled so as to be about 1 - correlation for close points, and 0.68 for independent ones.
+    It is scaled so as to be about 1 - correlation for close points, and 0.68 for independent ones. The scale is
+    the mean of the sum of both squares, which is 1 asymptotically, or `least_power` if that is more.
     """
-    power = (first**2 + second**2).sum(axis=0)
+    power = np.maximum((first**2 + second**2).sum(axis=0), least_power * len(first))
     return ((first - second) ** 2).sum(axis=0) / np.where(power > 0, power, 1)
 
 

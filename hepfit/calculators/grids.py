@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from hepfit.calculators.excursions import mismatch
-from hepfit.calculators.fits import Question
+from hepfit.calculators.fits import ObservedFits, Question
 from hepfit.calculators.protocol import Likelihood, StatisticalModel
 from hepfit.core.checks import finite_array, points
-from hepfit.core.errors import FitError, ModelError, located, quoted, unknown
+from hepfit.core.errors import DataError, FitError, ModelError, located, quoted, unknown
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
 from hepfit.engine.minimize import minimize
@@ -25,6 +25,10 @@ from hepfit.engine.objective import Minimum, Task
 # Neighbours this alike miss about 1% of the upcrossings between them.
 _RESOLVED = 0.03
 _MOST_POINTS = 20_000
+# A signal with sharp edges makes q0 jump, and no number of refinements smooths that.
+_MOST_REFINEMENTS = 12
+# Where toys hardly ever show an excess, one that does must not look like a change of the whole field.
+_LEAST_POWER = 0.1
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,11 @@ class Grid(ABC):
     shape: tuple[int, ...]
     question: Question
 
+    @property
+    def dimensions(self) -> int:
+        """In how many directions the signal varies continuously."""
+        return 0
+
     @cached_property
     def background(self) -> Array:
         """The parameters that describe the observed data without signal."""
@@ -51,6 +60,11 @@ class Grid(ABC):
             self.question.likelihood.check(null.x[0])
             raise FitError("the fit without signal did not converge")
         return null.x[0]
+
+    @cached_property
+    def unscanned(self) -> tuple[str, ...]:
+        """Free parameters that only the signal has, and that the grid does not cover."""
+        return tuple(name for name in _signal_only(self.question) if name not in self.names)
 
     @abstractmethod
     def field(self, sets: Likelihood) -> Field:
@@ -78,7 +92,7 @@ class ParameterGrid(Grid):
         for name in self.names:
             if name not in model.parameters:
                 raise ModelError(unknown("parameter", name, model.parameters))
-        self.question = Question(model, data, poi, "newton", scanned=self.names)
+        self.question = _question(model, data, poi, self.names)
         if self.question.poi in self.names:
             raise ModelError(f"{self.question.poi!r} is the size of the signal, and cannot also be scanned")
         self._positions = np.array([self.question.likelihood.positions[name] for name in self.names])
@@ -86,6 +100,10 @@ class ParameterGrid(Grid):
             [points(values, f"value of {name}") for name, values in zip(self.names, scan.values(), strict=True)]
         )
         self._require_signal_only()
+
+    @property
+    def dimensions(self) -> int:
+        return int(np.count_nonzero(np.ptp(self.points, axis=0)))
 
     def field(self, sets: Likelihood) -> Field:
         task = self.question.task(0.0, sets)
@@ -124,16 +142,17 @@ class ParameterGrid(Grid):
         """A grid over the same range, sorted and so fine that the scans of the `pilot` toys are smooth on it."""
         grid = copy.copy(self)
         grid._set_axes([np.unique(axis) for axis in self.axes])
-        while True:
+        for _ in range(_MOST_REFINEMENTS):
             z = np.sqrt(np.nan_to_num(grid.field(pilot).q0, posinf=0)).reshape(len(pilot), *grid.shape)
             axes = [_subdivided(axis, np.moveaxis(z, 1 + index, -1)) for index, axis in enumerate(grid.axes)]
             if all(len(new) == len(old) for new, old in zip(axes, grid.axes, strict=True)):
-                return grid
+                break
             if np.prod([len(axis) for axis in axes]) > _MOST_POINTS:
                 raise ModelError(
-                    f"resolving the signal in {quoted(self.names)} takes more than {_MOST_POINTS} points; scan a narrower range"
+                    f"resolving the signal in {quoted(self.names)} takes over {_MOST_POINTS} points; narrow the range"
                 )
             grid._set_axes(axes)
+        return grid
 
     @cached_property
     def _floating(self) -> Question:
@@ -180,9 +199,13 @@ class Family(Grid):
         self._questions, self._backgrounds = [], []
         for key, model in models.items():
             with located(f"signal {key}"):
-                self._questions.append(question := Question(model, data, poi, "newton"))
+                self._questions.append(question := _question(model, data, poi))
                 self._backgrounds.append(question.conditional(0.0).x[0])
         self.question = self._questions[0]
+
+    @cached_property
+    def unscanned(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for question in self._questions for name in _signal_only(question)))
 
     def field(self, sets: Likelihood) -> Field:
         parts, nothing = [], np.empty((1, 0))
@@ -198,6 +221,18 @@ class Family(Grid):
         return np.concatenate(
             [_expected(question, x, np.empty(0, dtype=int), np.empty((1, 0))) for question, x in pairs]
         )
+
+
+def _question(model: StatisticalModel, data: Any, poi: str | Parameter | None, scanned: Sequence[str] = ()) -> Question:
+    question = Question(model, data, poi, "newton", scanned=scanned)
+    if question.likelihood.score_variance(question.likelihood.start) is not None:
+        raise DataError("weighted data cannot be scanned; ProfileCalculator gives the local significance at one point")
+    return question
+
+
+def _signal_only(question: Question) -> tuple[str, ...]:
+    null = question.conditional(0.0)
+    return question.signal_only(ObservedFits(question.task(0.0), null, null, 1.0, ()))
 
 
 def _field(sets: Likelihood, task: Task, null: Minimum, poi: int, positions: Array, places: Array) -> Field:
@@ -228,9 +263,12 @@ def _expected(question: Question, background: Array, positions: Array, places: A
 def _subdivided(axis: Array, z: Array) -> Array:
     """`axis` with more points where neighbours in `z`, whose last axis it is, are not alike."""
     z = z.reshape(-1, len(axis))
-    excess = mismatch(z[:, :-1], z[:, 1:]) / _RESOLVED
+    excess = mismatch(z[:, :-1], z[:, 1:], _LEAST_POWER) / _RESOLVED
     # The pilot's noise alone must not split an interval.
     pieces = np.where(excess > 2, np.ceil(np.sqrt(excess)), 1).astype(int)
+    # Two points without any excess say nothing about what lies between them.
+    widths, blind = np.diff(axis), ~(z[:, :-1] + z[:, 1:]).any(axis=0)
+    pieces[blind & (widths > 2 * widths[~blind].max(initial=0))] = 3
     starts = [
         np.linspace(low, high, count, endpoint=False) for low, high, count in zip(axis, axis[1:], pieces, strict=False)
     ]

@@ -5,55 +5,31 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr, ndtri_exp
+from scipy.special import ndtr
 
-from hepfit.calculators.excursions import (
-    chain_bound,
-    count_upcrossings,
-    euler_characteristic,
-    euler_coefficients,
-    expected_euler,
-    mismatch,
-    upcrossing_bound,
-)
+from hepfit.calculators.global_tails import LEVEL, counted, extrapolated
 from hepfit.calculators.grids import Family, Field, Grid, ParameterGrid
 from hepfit.calculators.lee_results import GlobalSignificance, LocalScan, place
 from hepfit.calculators.protocol import Likelihood, StatisticalModel
 from hepfit.calculators.results import Significance
-from hepfit.calculators.sampled import BOUND_CL
 from hepfit.calculators.toy_results import failure_flags
 from hepfit.core.checks import whole_number
-from hepfit.core.errors import DataError, FitError, ModelError, unknown
+from hepfit.core.errors import DataError, FitError, ModelError, quoted, unknown
 from hepfit.core.frozen import FrozenMap, read_only
 from hepfit.core.result import fit_flags
 from hepfit.core.typing import Array, Seed
 from hepfit.core.variables import Parameter
 from hepfit.engine.workers import map_blocks
 
-_LEVEL = 0.5
-_EULER_LEVELS = (0.5, 3.0)
 _DEFAULT_TOYS = {"upcrossings": 100, "euler": 100, "observed": 0, "toys": 10_000}
 _FEWEST_SCANS = 10
 _PILOT_TOYS = 24
 _FITS_IN_BLOCK = 2500
 _SCANS_KEPT = 10
-# The relative error of the extrapolation itself, as seen against brute-force toys.
-_APPROXIMATION = 0.15
-_TIE = 1e-6
-
-
-@dataclass(frozen=True)
-class _Estimate:
-    """A bound on the global p-value with its statistical error, and the count at the low level that it rests on."""
-
-    bound: float
-    error: float
-    count: float
 
 
 class LEECalculator:
@@ -119,70 +95,47 @@ class LEECalculator:
         toys
             The number of background-only scans; by default 100, or 10,000 for "toys".
         """
-        grid = self._resolved
-        flat = isinstance(grid, Family) or sum(size > 1 for size in grid.shape) < 2
-        method = method or ("upcrossings" if flat else "euler")
-        allowed = [name for name in _DEFAULT_TOYS if name != ("euler" if flat else "upcrossings")]
-        if method not in allowed or (method == "observed" and isinstance(grid, Family)):
-            raise ModelError(unknown("method for this search", method, [name for name in allowed if name != method]))
+        method = _method(self._grid, method)
         count = (
             _DEFAULT_TOYS[method] if toys is None or method == "observed" else whole_number(toys, "toys", _FEWEST_SCANS)
         )
-
+        grid = self._resolved
         observed = _local_scan(grid)
-        q = observed.maximum.q0
+        local = observed.maximum
         scans, maxima = self._background_scans(count, keep_all=method != "toys")
         failed, maxima = int(np.isnan(maxima).sum()), maxima[~np.isnan(maxima)]
         if count and len(maxima) < 2:
             raise FitError("the fits of the background-only toys failed")
-        flags = observed.flags + failure_flags(failed)
         if method == "toys":
-            estimate, p = _Estimate(np.nan, np.nan, np.nan), float(np.mean(maxima >= q - _TIE))
-            error = math.sqrt(p * (1 - p) / len(maxima))
-            if not p:
-                p = error = -math.expm1(math.log(1 - BOUND_CL) / len(maxima))
-                flags += ("no toy is as extreme as the data: p is a 95% CL upper bound, and Z a lower one",)
-            log_p = math.log(p)
+            tail = counted(maxima, local)
         else:
             curves = np.nan_to_num(observed.q0.reshape(1, -1)) if method == "observed" else scans
-            # Beyond this the probabilities underflow, and the trials factor changes little.
-            capped = min(q, 1200.0)
-            estimate, local = _extrapolated(grid, curves, capped, flat), float(ndtr(-math.sqrt(capped)))
-            p = max(-math.expm1(-estimate.bound), local)
-            log_p = math.log(p / local) + observed.maximum.log10_p * math.log(10)
-            error = math.hypot(estimate.error, _APPROXIMATION * (estimate.bound - local)) * math.exp(-estimate.bound)
-            p, error = math.exp(log_p), math.exp(log_p) * error / p
-        z = max(float(-ndtri_exp(log_p)), 0.0)
-        relative = error / p if p else 0.0
-        z_error = (max(float(-ndtri_exp(log_p - math.log1p(relative))), 0.0) - z) if math.isfinite(z) else np.nan
-        trials = math.exp(min(log_p - observed.maximum.log10_p * math.log(10), 700)) if math.isfinite(q) else np.nan
+            tail = extrapolated(grid, curves, local)
         return GlobalSignificance(
-            z,
-            z_error,
-            p,
-            error,
-            log_p / math.log(10),
-            trials,
-            trials * relative,
-            observed.maximum,
-            observed.at,
-            estimate.bound,
-            _LEVEL,
-            estimate.count,
-            len(maxima),
-            failed,
-            f"{method}, {count} background-only scans" if count else "the observed scan alone",
-            flags,
-            observed.values,
-            observed.q0,
-            read_only(scans[:_SCANS_KEPT].reshape(-1, *grid.shape)),
-            read_only(maxima),
+            z=tail.z,
+            z_error=tail.z_error,
+            p=tail.p,
+            p_error=tail.p * tail.relative_error,
+            log10_p=tail.log_p / math.log(10),
+            trials_factor=tail.trials,
+            trials_factor_error=tail.trials * tail.relative_error,
+            local=local,
+            at=observed.at,
+            bound=tail.bound,
+            level=LEVEL,
+            upcrossings=tail.count,
+            toys=len(maxima),
+            failed=failed,
+            method=f"{method}, {count} background-only scans" if count else "the observed scan alone",
+            flags=observed.flags + failure_flags(failed) + tail.flags,
+            values=observed.values,
+            observed=observed.q0,
+            scans=read_only(scans[:_SCANS_KEPT].reshape(-1, *grid.shape)),
+            maxima=read_only(maxima),
         )
 
     @cached_property
     def _entropy(self) -> int:
-        if self._grid.question.likelihood.score_variance(self._grid.background) is not None:
-            raise ModelError("toys cannot imitate weighted data, because the model does not predict their weights")
         return int(np.random.default_rng(self._rng).integers(2**53))
 
     @cached_property
@@ -205,6 +158,21 @@ class LEECalculator:
         return np.concatenate(scans), np.concatenate(maxima)
 
 
+def _method(grid: Grid, name: str | None) -> str:
+    """The method of that name, or the default, if it suits the search."""
+    allowed = ["euler" if grid.dimensions == 2 else "upcrossings", "toys"]
+    if isinstance(grid, ParameterGrid):
+        allowed.append("observed")
+    name = name or allowed[0]
+    if name not in allowed:
+        raise ModelError(unknown("method for this search", name, allowed))
+    if name != "toys" and grid.unscanned:
+        raise ModelError(
+            f"only the signal has {quoted(grid.unscanned)}, so floating it adds trials; fix it, scan it, or use 'toys'"
+        )
+    return name
+
+
 def _toys(grid: Grid, entropy: int, block: int, size: int) -> Likelihood:
     return grid.question.likelihood.sample(grid.background, size, np.random.default_rng([entropy, block]))
 
@@ -221,13 +189,13 @@ def _local_scan(grid: Grid) -> LocalScan:
     field = grid.field(likelihood)
     if np.isnan(field.q0).all():
         raise FitError("the fit failed at every point of the scan")
-    if likelihood.score_variance(grid.background) is not None:
-        raise ModelError("a scan of weighted data is not available; use ProfileCalculator at each point")
     (q0,), (at,), (signal,) = grid.peaks(likelihood, Field(field.q0.copy(), field.best_fit.copy()))
     failures = [place(dict(zip(grid.names, point, strict=True))) for point in grid.points[np.isnan(field.q0[0])]]
     flags = fit_flags((), (), False, likelihood.excluded) + tuple(
         f"the fit at {where} failed" for where in failures[:10]
     )
+    if grid.unscanned:
+        flags += (f"the signal's {quoted(grid.unscanned)} floats at each point, so these p-values are too small",)
     z = np.sqrt(field.q0[0])
 
     def shaped(values: Array) -> Array:
@@ -250,49 +218,3 @@ def _local_scan(grid: Grid) -> LocalScan:
 
 def _expected_on(grid: Grid) -> Array:
     return read_only(grid.expected().reshape(grid.shape))
-
-
-def _extrapolated(grid: Grid, scans: Array, q: float, flat: bool) -> _Estimate:
-    """From the mean over `scans`, with the error of that mean; a single scan has Poisson errors."""
-    if isinstance(grid, Family):
-        return _linked(grid, np.sqrt(scans), math.sqrt(q))
-    local = float(ndtr(-math.sqrt(q)))
-    if flat:
-        counts = count_upcrossings(scans, _LEVEL)
-        # That one scan happens not to cross the level does not mean that none would.
-        counts = np.maximum(counts, 1) if len(scans) == 1 and scans.size > 1 else counts
-        bounds = upcrossing_bound(q, counts, _LEVEL)
-    else:
-        both = np.array([euler_characteristic(scans.reshape(-1, *grid.shape) > level) for level in _EULER_LEVELS])
-        coefficients, counts = euler_coefficients(_EULER_LEVELS, both), both[0]
-        # At low levels lakes cancel islands, though the p-value can only be larger than at any higher level.
-        higher = q + np.linspace(0, 5, 51)
-        level = higher[np.argmax(expected_euler(higher, coefficients.mean(axis=1)))]
-        bounds = expected_euler(level, coefficients)
-    bound = max(float(bounds.mean()), local)
-    spread = (
-        bounds.std(ddof=1) / math.sqrt(len(scans))
-        if len(scans) > 1
-        else (bound - local) / math.sqrt(max(abs(counts[0]), 1) if flat else 1)
-    )
-    return _Estimate(bound, float(spread), float(counts.mean()))
-
-
-def _linked(grid: Grid, z: Array, highest: float) -> _Estimate:
-    """For separate hypotheses, which nothing lies between: link each to its likest neighbour in a tree."""
-    links = np.array([np.argsort(grid.points[:, 0])[:-1], np.argsort(grid.points[:, 0])[1:]])
-    if grid.points.shape[1] > 1:
-        from scipy.sparse.csgraph import minimum_spanning_tree
-
-        links = np.array(
-            minimum_spanning_tree(np.array([mismatch(z, column[:, None]) for column in z.T]) + 1).nonzero()
-        )
-    first, second = z[:, links[0]], z[:, links[1]]
-    parts = [np.delete(np.arange(len(z)), slice(part, None, _FEWEST_SCANS)) for part in range(_FEWEST_SCANS)]
-    jackknife = [chain_bound(highest, mismatch(first[rows], second[rows])) for rows in parts]
-    crossings = np.count_nonzero((first**2 > _LEVEL) != (second**2 > _LEVEL)) / (2 * len(z))
-    return _Estimate(
-        chain_bound(highest, mismatch(first, second)),
-        float(np.std(jackknife)) * math.sqrt(_FEWEST_SCANS - 1),
-        crossings,
-    )
