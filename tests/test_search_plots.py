@@ -7,6 +7,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import ndimage, optimize, stats
+from test_tutorials import run  # noqa: F401
 
 import hepfit as hf
 
@@ -148,3 +149,69 @@ def test_bad_input():
         hf.plot.upcrossings(result, toys=-1)
     with pytest.raises(hf.HepfitError, match="one or two coordinates"):
         hf.plot.local_p(dataclasses.replace(scan, values=dict.fromkeys("abc", MASSES)))
+
+
+def tutorial_shapes(mass, slope):
+    edges = np.linspace(100, 160, 61)
+    shapes = np.diff([stats.norm.cdf(edges, mass, 2), np.exp(slope * edges)])
+    return shapes / shapes.sum(axis=1, keepdims=True)
+
+
+def tutorial_fit(counts, mass, signal):
+    """-2 ln L with the background profiled, and that background."""
+
+    def deviance(x):
+        expected = [signal, 10_000 * x[0]] @ tutorial_shapes(mass, x[1] / 30)
+        return 2 * np.sum(expected - counts + counts * np.log(counts / expected))
+
+    best = optimize.minimize(deviance, [1, -0.9], method="Nelder-Mead", options={"fatol": 1e-8, "xatol": 1e-6})
+    return best.fun, 10_000 * best.x[0] * tutorial_shapes(mass, best.x[1] / 30)[1]
+
+
+def tutorial_counts(found):
+    (histogram,) = found["data"].values()
+    return histogram.counts
+
+
+def test_bump_search_tutorial(run):  # noqa: F811
+    found, _, directory = run("12_bump_search.py")
+    counts, result, brute = tutorial_counts(found), found["result"], found["brute"]
+    best = optimize.minimize(lambda x: tutorial_fit(counts, *x)[0], [125, 120], method="Powell")
+    null, background = tutorial_fit(counts, 125, 0)
+    assert result.local.q0 == pytest.approx(null - best.fun, abs=2e-3)
+    assert [result.at["mh"], found["fit"].values["mh"]] == pytest.approx([best.x[0]] * 2, abs=0.01)
+
+    # Rice's formula: a unit Gaussian field rises through z at the rate exp(-z^2 / 2) / 2 pi along its path.
+    nuisances = np.sqrt(background)[:, None] * np.vander(np.arange(60), 2)
+    signals = np.array([tutorial_shapes(mass, -0.03)[0] / np.sqrt(background) for mass in np.linspace(106, 154, 500)])
+    signals -= signals @ nuisances @ np.linalg.pinv(nuisances)
+    signals /= np.linalg.norm(signals, axis=1, keepdims=True)
+    rate = np.linalg.norm(np.diff(signals, axis=0), axis=1).sum() / (2 * np.pi)
+    truth = result.local.p + rate * np.exp(-result.local.q0 / 2)
+    assert abs(result.p - truth) < result.p_error
+    assert abs(brute.p - truth) < 3 * np.sqrt(truth / brute.toys)
+    assert found["global_p"](result.local.q0) == pytest.approx(result.p)
+    assert found["slope"] == pytest.approx(np.sqrt(2 * np.pi) * rate, rel=0.15)
+    assert (np.diff(found["trials"][:4]) > 0).all()
+
+    for level in (1, 4, 9):
+        half = stats.chi2.sf(level, 1) / 2
+        assert abs(found["fixed"].tail(level).p - half) < 3 * np.sqrt(half / 20_000)
+        assert found["floating_tail"]([level])[0] > stats.chi2.sf(level, 2)
+    assert len(list(directory.glob("*.png"))) == 4
+
+
+def test_limit_against_mass_tutorial(run):  # noqa: F811
+    found = run("13_limit_against_mass.py")[0]
+    counts, scan, index = tutorial_counts(found), found["scan"], found["masses"].tolist().index(125)
+    background, limit = tutorial_fit(counts, 125, 0)[1], scan.observed[index]
+    best = optimize.minimize_scalar(lambda s: tutorial_fit(counts, 125, s)[0], bounds=(0, 400), method="bounded")
+    depth = np.sqrt(tutorial_fit(counts, 125, limit)[0] - best.fun)
+    reach = np.sqrt(tutorial_fit(background, 125, limit)[0])
+    assert stats.norm.sf(depth) / stats.norm.cdf(reach - depth) == pytest.approx(0.05, rel=5e-3)
+    assert tutorial_fit(background, 125, scan.expected[2, index])[0] == pytest.approx(1.959964**2, rel=2e-3)
+
+    # The number of toys below each edge of a band is binomial.
+    below = (found["limits"][:, None] < found["bands"]).sum(axis=0)
+    low, high = stats.binom.interval(0.999, found["TOYS"], stats.norm.cdf(np.arange(-2, 3))[:, None])
+    assert ((low <= below) & (below <= high)).all()

@@ -11,6 +11,7 @@ on_off = hf.Model({"on": 10 * mu + b, "off": b}, poi="mu")
 figure, (left, right) = plt.subplots(1, 2, figsize=(10, 4), layout="constrained")
 
 # With b profiled, each hypothesis has its own sigma. These data put b at 20 for the hypothesis in question.
+# The counts are whole numbers, so q is lumpy: the toys stray from the Gaussian in the bins beside zero.
 edges = np.linspace(-16, 16, 33)
 for name, on, colour in (("background", 20, "C0"), ("signal", 30, "C1")):
     gaussian, toys = (
@@ -34,7 +35,9 @@ null = fft.test(1).background
 sampled = hf.CLsCalculator(model, data, statistic="fixed_ratio", toys=2_000_000, rng=1).test(1).background
 values = np.linspace(-32, 8, 41)
 right.semilogy(values, [null.tail(q, upper=False).p for q in values], label="FFT")
-reached = [(q, tail.p, tail.error) for q in values if not (tail := sampled.tail(q, upper=False)).bound]
+# A tail that rests on a toy or two has no error that a log axis can show.
+tails = {q: sampled.tail(q, upper=False) for q in values}
+reached = [(q, tail.p, tail.error) for q, tail in tails.items() if not tail.bound and tail.error < 0.6 * tail.p]
 right.errorbar(*np.transpose(reached), fmt="k.", label="2 million toys")
 right.axhline(ndtr(-5), color="grey", linestyle=":", label="five sigma")
 right.set(xlabel="q, fixed", ylabel="P(Q ≤ q) without signal")
