@@ -9,7 +9,8 @@ from hepfit.engine.objective import SOFT, Minimum, Objective, Task
 from hepfit.engine.step import LEAST_DAMPING, newton_step
 
 _STIFFENING = 30.0
-_STIFFEST = 1e12
+# A bin that expects a millionth of an event feels its wall only at about 1e12.
+_STIFFEST = 1e22
 # From this close to a wall, a linear extrapolation onto it is off by about the square.
 _CLOSE_TO_WALL = 2e-4
 _SLIGHTLY_MORE = 1.001

@@ -228,7 +228,8 @@ class Model:
     ) -> Likelihood:
         """The likelihood that calculators work on. Fixed parameters in `varying` can still be moved.
 
-        Those in `scanned` can be set but not fitted, which is quicker. Without data it can only make data: Asimov or random.
+        Those in `scanned` can be set but not fitted, which is quicker.
+        Without data it can only make data: Asimov or random.
         """
         if data is not None:
             return self._bind(*self._match(data), varying, scanned)

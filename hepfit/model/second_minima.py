@@ -58,7 +58,8 @@ class SecondMinima:
         if workings is None:
             prediction = self._binned.predict(x, counts)
             workings = x, prediction, self._binned.law.terms(prediction.expected, counts, errors, None, 0.0).slope
-        change, alpha = self._tangent_change(*workings, measured), x[:, self._systematics, None]
+        evaluated, prediction, slope = workings
+        change, alpha = self._tangent_change(evaluated, prediction, slope, measured), x[:, self._systematics, None]
         if len(self._kinks):
             # Across a corner, a second minimum can be too close and too shallow for the grid: look at the slope.
             change, beside = change[:, :, : len(_GRID)], change[:, self._kinks, len(_GRID) :]
