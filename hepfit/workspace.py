@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hepfit.core.data import Dataset
-from hepfit.core.errors import ModelError, located, quoted, unknown
+from hepfit.core.errors import HepfitError, HepfitWarning, ModelError, located, quoted, unknown
 from hepfit.io.files import Source, describe, read_json
 from hepfit.io.histfactory import HistFactoryDocument
 from hepfit.io.patches import PatchSet, apply_patch
 from hepfit.model.model import Model
+from hepfit.studies.families import SignalModels
 
 T = TypeVar("T")
 
@@ -124,6 +128,54 @@ class WorkspaceLoader:
             workspace = _from_histfactory(self._parsed)
         workspace.source = self.describe(signal)
         return workspace
+
+    def models(
+        self, labels: Iterable[str] | None = None, *, measurement: str | None = None, poi: str | None = None
+    ) -> SignalModels:
+        """Every signal's model by its coordinates, for `limit_scan`, `exclusion_contour` and `LEECalculator`.
+
+        `labels` chooses among the patchset's coordinates. A signal that cannot be loaded is warned of, and its
+        reason is kept in `failures`.
+        """
+        if self.patchset is None:
+            raise ModelError("a family of models needs a `patchset`")
+        family = SignalModels([labels] if isinstance(labels, str) else labels or self.patchset.labels)
+        with located(self.patchset.source):
+            family.names = _by_coordinates(self.patchset, family.labels)
+        for key, signal in family.names.items():
+            try:
+                workspace = self.load(signal)
+                family[key], data = workspace.model(measurement, poi=poi), workspace.data()
+            except HepfitError as error:
+                family.failures[key] = str(error)
+            else:
+                first = next(iter(family.datasets.values()), data)
+                family.datasets[key] = first if _same_counts(first, data) else data
+        if not family:
+            raise ModelError(f"no signal could be loaded: {next(iter(family.failures.values()))}")
+        for reason in family.failures.values():
+            warnings.warn(f"a signal is left out: {reason}", HepfitWarning, stacklevel=2)
+        return family
+
+
+def _by_coordinates(patchset: PatchSet, labels: tuple[str, ...]) -> dict[Any, str]:
+    for label in labels:
+        if label not in patchset.labels:
+            raise ModelError(unknown("label", label, patchset.labels))
+    signals: dict[Any, str] = {}
+    for signal, point in patchset.points.items():
+        chosen = [point[patchset.labels.index(label)] for label in labels]
+        try:
+            numbers = tuple(map(float, chosen))
+        except ValueError:
+            raise ModelError(f"signal {signal!r} is at {chosen}; choose `labels` whose values are numbers") from None
+        if (other := signals.setdefault(numbers[0] if len(numbers) == 1 else numbers, signal)) != signal:
+            raise ModelError(f"the signals {other!r} and {signal!r} have the same {quoted(labels)}")
+    return signals
+
+
+def _same_counts(first: Dataset, second: Dataset) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
 
 
 def _from_histfactory(parsed: HistFactoryDocument) -> Workspace:

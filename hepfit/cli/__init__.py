@@ -8,7 +8,7 @@ import click
 from hepfit import __version__
 from hepfit.cli.goodness import gof
 from hepfit.cli.impacts import ranking
-from hepfit.cli.inference import cls, fit, limit, merge, significance
+from hepfit.cli.inference import cls, fit, limit, merge, scan, significance
 from hepfit.cli.inspection import inspect
 from hepfit.cli.output import tell
 from hepfit.core.errors import HepfitError
@@ -19,7 +19,7 @@ _INTERRUPTED = 130
 
 
 @click.group(
-    commands=[fit, cls, limit, significance, merge, gof, ranking, inspect],
+    commands=[fit, cls, limit, significance, scan, merge, gof, ranking, inspect],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="hepfit")

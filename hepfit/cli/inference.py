@@ -9,7 +9,7 @@ import click
 from hepfit.calculators import merging
 from hepfit.calculators.cls import CLsCalculator
 from hepfit.calculators.profile import ProfileCalculator
-from hepfit.calculators.results import BAND_LABELS, CLsTest, Significance
+from hepfit.calculators.results import BAND_LABELS, CLsTest, Significance, UpperLimit
 from hepfit.calculators.rules import RULES
 from hepfit.calculators.sampled import SampledDistribution
 from hepfit.calculators.toy_results import ToyCLsTest, ToySignificance, ToyUpperLimit
@@ -24,9 +24,9 @@ from hepfit.cli.options import (
 )
 from hepfit.cli.running import Answer, run, show
 from hepfit.cli.toys import Distribution, distribution_options, save_option
-from hepfit.core.checks import confidence_level, finite_number
+from hepfit.core.checks import confidence_level, finite_number, positive_number
 from hepfit.core.data import Dataset
-from hepfit.core.table import number, probability, with_error
+from hepfit.core.table import Table, number, probability, with_error
 from hepfit.model.model import Model
 
 
@@ -93,11 +93,7 @@ def limit(files: Files, cl: float, rule: str, statistic: str, distribution: Dist
 
     def ask(model: Model, data: Dataset, **options: Any) -> Answer:
         calculator = CLsCalculator(model, data, statistic=statistic, minimizer=fitting.minimizer, **options)
-        result = calculator.upper_limit(cl, rule=rule)
-        document = _entries(result, "observed", "expected")
-        if isinstance(result, ToyUpperLimit):
-            document |= _entries(result, "observed_error", "expected_errors", "failed", "flags")
-        return Answer(document, result.table(), _band(result.observed, result.expected))
+        return _limit_answer(calculator.upper_limit(cl, rule=rule))
 
     run(files, f"{100 * cl:.4g}% CL upper limits", ask, distribution)
 
@@ -116,6 +112,40 @@ def significance(files: Files, distribution: Distribution, save: str | None, fit
         return _significance_answer(_saved(calculator.significance(), save))
 
     run(files, "Local significances", ask, distribution)
+
+
+@click.command()
+@file_options
+@click.option("--test-poi", default=1.0, show_default=True, help="The signal strength whose CLs is given.")
+@click.option("--cl", default=0.95, show_default=True, help="The confidence level of the limits.")
+@statistic_option
+@distribution_options
+@fitting_options
+def scan(
+    files: Files, test_poi: float, cl: float, statistic: str, distribution: Distribution, fitting: Fitting
+) -> None:
+    """CLs, limit and significance of each signal of a patchset."""
+    if files.patchset is None:
+        raise click.UsageError("scan needs --patchset")
+    positive_number(test_poi, "--test-poi")
+    confidence_level(cl)
+
+    def ask(model: Model, data: Dataset, **options: Any) -> Answer:
+        calculator = CLsCalculator(model, data, statistic=statistic, minimizer=fitting.minimizer, **options)
+        discovery = ProfileCalculator(model, data, minimizer=fitting.minimizer, **options)
+        parts = {
+            "cls": _cls_answer(calculator.test(test_poi)),
+            "limit": _limit_answer(calculator.upper_limit(cl)),
+            "significance": _significance_answer(discovery.significance()),
+        }
+        tested, limits, excess = (dict(part.row) for part in parts.values())
+        row = {"CLs": tested["observed"], "expected CLs": tested["median"], "limit": limits.pop("observed")}
+        notes = tuple(dict.fromkeys(note for part in parts.values() for note in part.table.notes))
+        document = {name: part.document for name, part in parts.items()}
+        return Answer(document, Table("", (), (), notes), row | limits | {"local Z": excess["Z"]})
+
+    title = f"CLs of the signal strength {test_poi:g}, {100 * cl:.4g}% CL upper limits and local significances"
+    run(files, title, ask, distribution, coordinates=True)
 
 
 @click.command()
@@ -151,6 +181,13 @@ def _cls_answer(result: CLsTest) -> Answer:
         document |= {"CLs_exp_errors": result.expected_errors, "CLs_obs_error": result.cls_error}
         document |= _entries(result, "failed", "flags")
     return Answer(document, result.table(), _band(result.cls, result.expected))
+
+
+def _limit_answer(result: UpperLimit) -> Answer:
+    document = _entries(result, "observed", "expected")
+    if isinstance(result, ToyUpperLimit):
+        document |= _entries(result, "observed_error", "expected_errors", "failed", "flags")
+    return Answer(document, result.table(), _band(result.observed, result.expected))
 
 
 def _significance_answer(result: Significance) -> Answer:

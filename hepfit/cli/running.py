@@ -1,7 +1,7 @@
 """Putting one question to one model, or to every signal of a patchset."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,8 @@ import click
 from hepfit.cli.options import Files
 from hepfit.cli.output import emit, tell
 from hepfit.cli.toys import Distribution
-from hepfit.core.errors import HepfitError, located
-from hepfit.core.table import Table
+from hepfit.core.errors import FormatError, HepfitError, located, unknown
+from hepfit.core.table import Table, number
 from hepfit.engine.workers import map_blocks
 
 
@@ -28,10 +28,18 @@ class Answer:
     failure: str | None = None
 
 
-def run(files: Files, title: str, ask: Callable[..., Answer], distribution: Distribution | None = None) -> None:
+def run(
+    files: Files,
+    title: str,
+    ask: Callable[..., Answer],
+    distribution: Distribution | None = None,
+    *,
+    coordinates: bool = False,
+) -> None:
     """Write the answer for the model that `files` selects, or under `title` those for all signals.
 
-    `ask` takes the model, the data, and the calculator's keywords for the `distribution`.
+    `ask` takes the model, the data, and the calculator's keywords for the `distribution`. With `coordinates`, the
+    answer is always a list of signals, each with its place in the patchset's grid.
     """
     loader = files.read()
     seed = distribution.settled_seed() if distribution else None
@@ -45,8 +53,15 @@ def run(files: Files, title: str, ask: Callable[..., Answer], distribution: Dist
         return result if seed is None else replace(result, document={**result.document, "seed": seed})
 
     with distribution.workers() if distribution else contextlib.nullcontext(dict[str, Any]()) as workers:
-        if loader.patchset is not None and files.signal is None:
-            _run_all(list(loader.patchset), answer, title, files.output_file, workers)
+        if (patchset := loader.patchset) is not None and (files.signal is None or coordinates):
+            if files.signal is not None and files.signal not in patchset:
+                raise FormatError(unknown("signal", files.signal, patchset))
+            places = {
+                signal: dict(zip(patchset.labels, point, strict=True)) if coordinates else {}
+                for signal, point in patchset.points.items()
+                if files.signal in (None, signal)
+            }
+            _run_all(places, answer, title, files.output_file, workers)
             return
         result = answer(files.signal, **workers)
     show(result, files.output_file, loader.describe(files.signal))
@@ -63,7 +78,7 @@ def show(result: Answer, output_file: str | None, source: str = "") -> None:
 
 
 def _run_all(
-    signals: Sequence[str],
+    signals: Mapping[str, Mapping[str, Any]],
     answer: Callable[[str], Answer],
     title: str,
     output_file: str | None,
@@ -79,17 +94,20 @@ def _run_all(
     answers = {signal: outcome for signal, outcome in outcomes.items() if isinstance(outcome, Answer)}
     errors = {signal: outcome for signal, outcome in outcomes.items() if isinstance(outcome, str)}
     columns = list(dict.fromkeys(column for result in answers.values() for column in result.row))
-    document, rows = {}, []
-    for signal in signals:
+    document, rows = dict[str, dict[str, Any]](), []
+    for signal, place in signals.items():
         result = answers.get(signal) or Answer({}, Table("", (), ()), {}, errors[signal])
-        document[signal] = dict(result.document)
-        rows.append([signal, *(result.row.get(column, "-") for column in columns), "FAILED" * bool(result.failure)])
+        document[signal] = ({"coordinates": place} if place else {}) | dict(result.document)
+        where = (value if isinstance(value, str) else number(value, 6) for value in place.values())
+        rows.append(
+            [signal, *where, *(result.row.get(column, "-") for column in columns), "FAILED" * bool(result.failure)]
+        )
         if result.failure:
             document[signal]["error"] = result.failure
             tell("error", result.failure if signal in errors else f"signal {signal!r}: {result.failure}")
         else:
             for flag in result.table.notes:
                 tell("note", f"signal {signal!r}: {flag}")
-    emit(document, [Table(title, ("signal", *columns, ""), rows)], output_file)
+    emit(document, [Table(title, ("signal", *next(iter(signals.values())), *columns, ""), rows)], output_file)
     if failed := sum("error" in entry for entry in document.values()):
         raise click.ClickException(f"{failed} of {len(signals)} signals failed")

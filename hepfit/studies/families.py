@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from typing import Any
 
 from hepfit.core.data import Dataset
 from hepfit.core.errors import DataError, ModelError, located, quoted, unknown
+from hepfit.core.variables import Parameter
 from hepfit.model.channel import Channel, Sample, same_edges
 from hepfit.model.model import Model
+from hepfit.pdfs.interface import PDF
 
 
 class SignalModels(dict[Any, Model]):
@@ -78,17 +81,29 @@ def _rebuilt(model: Model, name: str, contents: Mapping[str, Any]) -> Model:
         _channel(channel, name, contents[channel.name]) if channel.name in contents else channel
         for channel in model.channels.values()
     ]
-    # A parameter that only the old sample had must not stay behind, and what a new one declares is its own.
-    before, after = Model(model.channels.values()), Model(channels)
+    before, after = Model(list(model.channels.values())), Model(channels)
     gone = before.parameters.keys() - after.parameters.keys()
     if model.poi in gone:
         raise ModelError(f"the new sample lacks the parameter of interest {model.poi!r}")
+    # Only what the user set is carried over: what the samples imply, such as pooled errors, changes with the signal.
     return Model(
         channels,
-        constraints=[c for key, c in model.constraints.items() if before.constraints.get(key) != c],
-        parameters=[p for key, p in model.parameters.items() if key not in gone and before.parameters.get(key) != p],
+        constraints=_overrides(model.constraints, before.constraints, gone),
+        parameters=_overrides(model.parameters, before.parameters, gone),
         poi=model.poi,
     )
+
+
+def _overrides(actual: Mapping[str, Any], implied: Mapping[str, Any], gone: set[str]) -> list[Any]:
+    def settings(item: Any) -> list[Any]:
+        values = (getattr(item, field.name) for field in fields(item))
+        return [type(item), *(value.name if isinstance(value, Parameter) else value for value in values)]
+
+    return [
+        item
+        for name, item in actual.items()
+        if name not in gone and (name not in implied or settings(item) != settings(implied[name]))
+    ]
 
 
 def _channel(channel: Channel, name: str, content: Any) -> Channel:
@@ -100,7 +115,7 @@ def _channel(channel: Channel, name: str, content: Any) -> Channel:
             raise ModelError(
                 f"the {binwise[0]} of {name!r} holds numbers for its own bins; give each signal as a Sample with its own"
             )
-        elif old.pdf is not None and old.pdf.events is not None and not isinstance(content, type(old.pdf)):
+        elif old.pdf is not None and not isinstance(content, PDF):
             raise ModelError(f"{name!r} is a PDF with its own yield; give each signal as such a PDF, or as a Sample")
         else:
             new = Sample(name, content, *old.modifiers)
