@@ -162,7 +162,7 @@ def _map(ax: Axes, coordinates: Mapping[str, Array], heights: Array, **colours: 
 
 
 def _mark_maximum(ax: Axes, scan: LocalScan, x: float, y: float) -> tuple[Any, str]:
-    look = {"color": style.THRESHOLD, "markeredgecolor": "white", "markeredgewidth": 0.5, "markersize": 11}
+    look: dict[str, Any] = {"color": style.THRESHOLD, "mec": "white", "mew": 0.5, "markersize": 11}
     (star,) = ax.plot(x, y, "*", label="Largest excess", zorder=4, **look)
     # It must show in full at the end of the range, but not at all beyond the deepest p-value drawn.
     star.set_clip_on(scan.maximum.z > _HIGHEST_Z)
