@@ -7,7 +7,7 @@ from scipy import stats
 
 DEPTH_TOLERANCE = 0.01
 POI_TOLERANCE_IN_ERRORS = 0.1
-ABSOLUTE_TOLERANCES = {"pulls": 0.01, "impacts": 0.005}
+ABSOLUTE_TOLERANCES = {"pulls": 0.01, "impacts": 0.005, "q0": 0.01}
 # Limits allow for the peers that interpolate between 15 points.
 RELATIVE_TOLERANCES = {"error": 0.03, "constraints": 0.03, "cls": 0.01, "limits": 0.02}
 # Toys differ if chance would set them so far apart less often than this, which is 3.3 sigma.

@@ -29,7 +29,9 @@ class Report:
                     cells[name] += " †"
                     self.notes.append(f"{workload.name}: † {name} {verdicts[name].value} ({detail}).")
         ratio, met = self._judge(workload, outcomes, verdicts)
-        target = f"{workload.target:g}x {workload.against or ''}".strip()
+        target = (
+            f"{workload.seconds:g} s" if workload.seconds else f"{workload.target:g}x {workload.against or ''}".strip()
+        )
         self.workloads.append([workload.name, *(cells.get(name, "") for name in self.versions), ratio, target, met])
 
     def add_scaling(self, scaling, outcomes):
@@ -95,6 +97,8 @@ class Report:
         if outcomes["hepfit"].failure:
             self.trusted = False
             return "", "hepfit failed"
+        if workload.seconds:
+            return "", _yes_no(outcomes["hepfit"].seconds < workload.seconds)
         rivals = [name for name in verdicts if workload.against in (None, name)]
         if not rivals:
             return "", "no peer"

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+import numpy as np
+
 from benchmarks.families import FAMILIES
 from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, signed, wide
 
@@ -12,16 +14,18 @@ from benchmarks.inputs import bump, corpus, family, many_bins, on_off, peak, sig
 class Workload:
     """A task on an input. `target` is the speed-up over the fastest peer, or over the peer `against`.
 
+    A task that no peer does has a ceiling in `seconds` instead.
     `toys` names the tools of a toy workload, each with the toys for one hypothesis in a run of about a second.
     """
 
     name: str
     task: str
     input: Callable
-    target: float
+    target: float | None
     options: dict = field(default_factory=dict)
     against: str | None = None
     toys: dict = field(default_factory=dict)
+    seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,7 @@ class Parallel:
 
 
 sbottom = partial(corpus, "atlas_sbottom_a_1200_1150_60")
+MASSES = {"masses": np.linspace(105, 155, 101).tolist()}
 
 # `span` is the range in which peers look for a limit. It just holds the band, which favours them.
 WORKLOADS = [
@@ -72,6 +77,8 @@ WORKLOADS = [
     Workload("limit wide", "limit", wide, 5, {"span": (0.3, 1.15)}),
     Workload("limit bump", "limit", bump, 2, {"span": (17, 67)}),
     Workload("limit on/off", "limit", on_off, 0.25, {"span": (0.72, 3.05)}),
+    Workload("local p0 bump", "scan", bump, 5, MASSES),
+    Workload("global significance bump", "global", bump, None, MASSES, seconds=2),
     # NextStat shifts from the measured value and hepfit from the fitted one, so `compared` are barely pulled.
     Workload(
         "ranking sbottom",

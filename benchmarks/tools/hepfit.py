@@ -37,6 +37,16 @@ def limit_spectrum(span, **spectrum):
     return _limit(*_spectrum(**spectrum))
 
 
+def scan_spectrum(masses, **spectrum):
+    model, data = _spectrum(**spectrum)
+    return lambda: {"q0": hf.LEECalculator(model, data, scan={"mean": masses}).local_scan().q0.tolist()}
+
+
+def global_spectrum(masses, **spectrum):
+    model, data = _spectrum(**spectrum)
+    return lambda: {"p": hf.LEECalculator(model, data, scan={"mean": masses}, rng=1).significance().p}
+
+
 def ranking_workspace(path, compared):
     model, data = _workspace(path)
 

@@ -63,6 +63,35 @@ def limit_spectrum(span, **spectrum):
     return run
 
 
+def scan_spectrum(masses, **spectrum):
+    """One fit without signal, and one at each mass that starts where the last ended."""
+    workspace = _spectrum(**spectrum)
+    nll = workspace["model"].createNLL(workspace["obsData"], EvalBackend="cpu")
+    reset = _resetter(workspace)
+
+    def minimum(minimizer):
+        minimizer.setPrintLevel(-1)
+        minimizer.migrad()
+        return nll.getVal()
+
+    def run():
+        reset()
+        signal, mean = workspace["n_sig"], workspace["mean"]
+        signal.setVal(0)
+        signal.setConstant(True)
+        null = minimum(ROOT.RooMinimizer(nll))
+        signal.setConstant(False)
+        minimizer, q0 = ROOT.RooMinimizer(nll), []
+        for mass in masses:
+            mean.setVal(mass)
+            # Minuit cannot leave a bound at which it starts.
+            signal.setVal(max(signal.getVal(), 5))
+            q0.append(2 * max(null - minimum(minimizer), 0))
+        return {"q0": q0}
+
+    return run
+
+
 def toys_workspace(path, toys):
     workspace = root_workspace(json.loads(Path(path).read_text()))
     config = workspace["ModelConfig"]
