@@ -23,7 +23,7 @@ from hepfit.core.typing import Array
 LEVEL = 0.5
 # Ten levels give two thirds of the error of two, from the same scans.
 _EULER_LEVELS = np.linspace(0.2, 2, 10) ** 2
-# The relative error of the extrapolation itself, as seen against brute-force toys.
+# The relative error of the extrapolation itself for each dimension, as seen against brute-force toys with few events.
 _APPROXIMATION = 0.15
 # Beyond this q0 the probabilities underflow.
 _HIGHEST = 1200.0
@@ -82,7 +82,8 @@ def extrapolated(grid: Grid, scans: Array, local: Significance) -> Tail:
         # Every data set has an excess of at least nothing.
         return Tail(0.0, 0.0, 1 / single, estimate.bound, estimate.count)
     p = max(-math.expm1(-estimate.bound), single)
-    error = math.hypot(estimate.error, _APPROXIMATION * (estimate.bound - single)) * math.exp(-estimate.bound)
+    bias = _APPROXIMATION * max(grid.dimensions, 1) * (estimate.bound - single)
+    error = math.hypot(estimate.error, bias) * math.exp(-estimate.bound)
     # The trials factor grows as Z for each dimension.
     growth = (local.q0 / q) ** (grid.dimensions / 2)
     trials = p / single * growth

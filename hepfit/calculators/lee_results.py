@@ -61,12 +61,13 @@ class GlobalSignificance(Result):
     Attributes
     ----------
     p, z, trials_factor
-        With their errors, which include those of the approximation. The trials factor is `p / local.p`.
+        With their errors, which include those of the approximation. The trials factor is `p / local.p`,
+        or NaN if no toy reached the data.
     local, at
         The largest local significance, and where it is.
     bound
         The raw estimate from upcrossings or the Euler characteristic, which can exceed 1; `p` is
-        1 - exp(-bound). NaN for brute-force toys.
+        1 - exp(-bound), at least the local p, and 1 without any excess. NaN for brute-force toys.
     level, upcrossings
         The low level of q0 that was used, and the mean number of its upcrossings or Euler characteristic.
     values, observed, scans
