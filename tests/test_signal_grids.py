@@ -65,7 +65,7 @@ def test_each_point_has_its_own_stream():
 
 def test_contour_of_a_model_is_where_the_signal_meets_the_limit():
     model = counting(S95 * (2.05 - hf.Parameter("x", 0.0) / 1000 - hf.Parameter("y", 0.0)))
-    contour = hf.exclusion_contour(model, {"SR": B}, scan={"x": np.linspace(0, 1000, 6), "y": np.linspace(0, 1, 6)})
+    contour = hf.exclusion_contour(model, {"SR": B}, scan={"x": np.linspace(0, 1000, 11), "y": np.linspace(0, 1, 11)})
     for (line,) in (contour.observed, contour.expected[2]):
         assert line[:, 0] / 1000 + line[:, 1] == pytest.approx(1.05, abs=2e-3)
 

@@ -113,7 +113,7 @@ def _channel(channel: Channel, name: str, content: Any) -> Channel:
             new = content
         elif binwise := [type(modifier).__name__ for modifier in old.modifiers if modifier.arrays]:
             raise ModelError(
-                f"the {binwise[0]} of {name!r} holds numbers for its own bins; give each signal as a Sample with its own"
+                f"the {binwise[0]} of {name!r} holds numbers for each bin; give each signal as a Sample with its own"
             )
         elif old.pdf is not None and not isinstance(content, PDF):
             raise ModelError(f"{name!r} is a PDF with its own yield; give each signal as such a PDF, or as a Sample")
