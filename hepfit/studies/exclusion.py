@@ -144,6 +144,7 @@ class ExclusionContour(Result):
         flags = {
             "the observed contour is open: it ends where the grid does": ends_open,
             "no point is excluded": not (heights[0] > 0).any(),
+            "a CLs of 0 counts as 1e-300; if it stands for a bound, the contour lies too far out": (rows == 0).any(),
             "every point with a result is excluded; the boundary lies elsewhere": not (heights[0] <= 0).any(),
         }
         notes = tuple(text for text, applies in flags.items() if applies)
