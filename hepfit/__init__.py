@@ -3,7 +3,6 @@
 import importlib
 from types import ModuleType
 
-from hepfit._new_limits import *  # noqa: F403
 from hepfit.calculators.asimov import AsimovCalculator
 from hepfit.calculators.asymptotic import AsymptoticDistribution
 from hepfit.calculators.cls import CLsCalculator
@@ -63,7 +62,10 @@ from hepfit.studies.asymptotics import AsymptoticsCheck, check_asymptotics
 from hepfit.studies.compatibility import Compatibility, compatibility
 from hepfit.studies.contours import Contour, contour
 from hepfit.studies.enlargement import Enlargement, coefficient_constraints, enlarge
+from hepfit.studies.exclusion import ExclusionContour, exclusion_contour
+from hepfit.studies.families import SignalModels, signal_family
 from hepfit.studies.goodness import GoodnessOfFit, goodness_of_fit
+from hepfit.studies.limit_scan import ExcludedRange, ExcludedRanges, LimitScan, limit_scan
 from hepfit.studies.propagation import Propagated, propagate, yields_in
 from hepfit.studies.pull_study import PullStudy, pull_study
 from hepfit.studies.pulls import Pulls, pulls
@@ -72,7 +74,7 @@ from hepfit.studies.splot import SWeights, sweights
 from hepfit.studies.spurious import SpuriousSignal, spurious_signal
 from hepfit.studies.systematics import Systematic, Systematics, systematics
 from hepfit.studies.yields import YieldTable, yield_table
-from hepfit.workspace import Workspace
+from hepfit.workspace import Workspace, WorkspaceLoader
 
 __version__ = "0.1.0"
 
@@ -108,6 +110,9 @@ __all__ = [
     "Enlargement",
     "Envelope",
     "Events",
+    "ExcludedRange",
+    "ExcludedRanges",
+    "ExclusionContour",
     "Exponential",
     "Expression",
     "Extended",
@@ -131,6 +136,7 @@ __all__ = [
     "LEECalculator",
     "Landau",
     "Legendre",
+    "LimitScan",
     "LocalScan",
     "LogNormal",
     "LogNormalConstraint",
@@ -164,6 +170,7 @@ __all__ = [
     "ScipyPDF",
     "ShapeFactor",
     "ShapeSys",
+    "SignalModels",
     "Significance",
     "SplineTemplate",
     "SpuriousSignal",
@@ -183,6 +190,7 @@ __all__ = [
     "UpperLimit",
     "Voigtian",
     "Workspace",
+    "WorkspaceLoader",
     "YieldTable",
     "by_category",
     "check_asymptotics",
@@ -190,8 +198,10 @@ __all__ = [
     "compatibility",
     "contour",
     "enlarge",
+    "exclusion_contour",
     "formula",
     "goodness_of_fit",
+    "limit_scan",
     "load_toys",
     "merge",
     "propagate",
@@ -200,6 +210,7 @@ __all__ = [
     "ranking",
     "sample_statistic",
     "save_toys",
+    "signal_family",
     "simultaneous",
     "spurious_signal",
     "sweights",

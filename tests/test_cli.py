@@ -260,6 +260,7 @@ def test_signals_on_workers_keep_their_own_streams_and_checkpoints(run):
     command = "cls bkg.json --patchset set.json --toys 100"
     status, out, _ = run(f"{command} --jobs 2 --checkpoint kept")
     assert status == 0
+    assert Path("kept/signal-light").is_dir()
     assert run(f"{command} --checkpoint kept")[1] == out
     assert run(f"{command} --signal light --seed {out['light']['seed']} --save light.npz")[1] == out["light"]
     assert hf.load_toys("light.npz").signal.seeds != (out["light"]["seed"],)

@@ -44,7 +44,7 @@ def significance(n=14, signal=6.0, toys=1000, **options):
 
 
 def limit(**options):
-    return hf.CLsCalculator(model(), 10, toys=400, **options).upper_limit(precision=0.3)
+    return hf.CLsCalculator(model(), 10, toys=400, **options).upper_limit(precision=0.04)
 
 
 def bits(result):

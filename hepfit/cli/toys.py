@@ -132,7 +132,13 @@ distribution_options = grouped(
         help="Generate toys at the conditional fit (the default), or draw from the priors.",
     ),
     click.option("--importance", is_flag=True, help="Importance sampling, for far tails."),
-    click.option("--checkpoint", metavar="DIR", help="Keep progress in this folder, and go on from it."),
+    click.option(
+        "--checkpoint",
+        # Absolute, since workers may have another working directory.
+        type=click.Path(readable=False, resolve_path=True),
+        metavar="DIR",
+        help="Keep progress in this folder, and go on from it.",
+    ),
     jobs_option,
     click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster with this scheduler."),
     click.option(
