@@ -15,7 +15,7 @@ from hepfit.calculators.ratio_distributions import RatioDistribution
 from hepfit.calculators.results import CLsScan, CLsTest, Combination, ProfileScan, Significance, UpperLimit
 from hepfit.calculators.sampled import SampledDistribution
 from hepfit.calculators.sampler import ToyOptions, sample_statistic
-from hepfit.calculators.toy_results import ToyCLsTest, ToyInterval, ToySignificance, ToyUpperLimit
+from hepfit.calculators.toy_results import ToyCLsScan, ToyCLsTest, ToyInterval, ToySignificance, ToyUpperLimit
 from hepfit.core.data import Dataset, Events, Histogram
 from hepfit.core.errors import DataError, FitError, FormatError, HepfitError, HepfitWarning, ModelError
 from hepfit.core.expression import Expression
@@ -181,6 +181,7 @@ __all__ = [
     "Systematics",
     "Template",
     "Threshold",
+    "ToyCLsScan",
     "ToyCLsTest",
     "ToyInterval",
     "ToyOptions",

@@ -1,8 +1,12 @@
+import contextlib
 import functools
+import io
 import json
 import os
+import runpy
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 import hepfit as hf
@@ -33,3 +37,19 @@ def published(corpus, references):
         return workspace.model(), workspace.data(), reference
 
     return load
+
+
+@pytest.fixture(scope="session")
+def tutorial(tmp_path_factory):
+    """Runs a tutorial once, and gives its variables, its printed text and its working directory."""
+
+    @functools.cache
+    def once(script):
+        plt.switch_backend("Agg")
+        directory, output = tmp_path_factory.mktemp("tutorial"), io.StringIO()
+        with contextlib.chdir(directory), contextlib.redirect_stdout(output):
+            variables = runpy.run_path(str(Path(__file__).parents[1] / "tutorials" / script), run_name="__main__")
+        plt.close("all")
+        return variables, output.getvalue(), directory
+
+    return once

@@ -246,6 +246,8 @@ def test_toys_report_a_drawn_seed_that_repeats_them(run):
     assert (status, err[0]) == (0, f"hepfit: note: the seed is {out['seed']}")
     assert run(f"cls ws.json --toys 2e3 --seed {out['seed']}")[1] == out
     assert out["CLs_obs_error"] > 0
+    assert not out["CLs_obs_is_bound"]
+    assert run("cls ws.json --toys 100 --seed 1 --test-poi 9")[1]["CLs_obs_is_bound"]
 
 
 def test_saved_jobs_merge(run):

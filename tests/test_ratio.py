@@ -145,11 +145,12 @@ def test_refusals(b, n, options, message):
         fixed([1], [b], [n], **options).test(1)
 
 
-def test_ties_that_come_from_rounding_are_flagged():
+def test_a_weak_bin_breaks_ties_or_is_flagged():
     result = fixed([3, 0.001], [1, 30], [12, 45]).significance(1)
     truth = stats.poisson.sf(12, 1) + stats.poisson.pmf(12, 1) * stats.poisson.sf(44, 30)
-    assert result.flags == ("up to 92% of p is from outcomes that only the FFT's rounding ties with the data",)
-    assert 0.07 * result.p < truth < result.p
+    assert result.p == pytest.approx(truth, rel=1e-6)
+    assert not result.flags
+    assert "rounding ties" in fixed([3, 1e-7], [1, 30], [12, 45]).significance(1).flags[0]
     assert not fixed([3, 1.5], [1, 4], [9, 8]).significance(1).flags
 
 

@@ -7,7 +7,6 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import ndimage, optimize, stats
-from test_tutorials import run  # noqa: F401
 
 import hepfit as hf
 
@@ -173,8 +172,8 @@ def tutorial_counts(found):
     return histogram.counts
 
 
-def test_bump_search_tutorial(run):  # noqa: F811
-    found, _, directory = run("12_bump_search.py")
+def test_bump_search_tutorial(tutorial):
+    found, _, directory = tutorial("12_bump_search.py")
     counts, result, brute = tutorial_counts(found), found["result"], found["brute"]
     best = optimize.minimize(lambda x: tutorial_fit(counts, *x)[0], [125, 120], method="Powell")
     null, background = tutorial_fit(counts, 125, 0)
@@ -201,8 +200,8 @@ def test_bump_search_tutorial(run):  # noqa: F811
     assert len(list(directory.glob("*.png"))) == 4
 
 
-def test_limit_against_mass_tutorial(run):  # noqa: F811
-    found = run("13_limit_against_mass.py")[0]
+def test_limit_against_mass_tutorial(tutorial):
+    found = tutorial("13_limit_against_mass.py")[0]
     counts, scan, index = tutorial_counts(found), found["scan"], found["masses"].tolist().index(125)
     background, limit = tutorial_fit(counts, 125, 0)[1], scan.observed[index]
     best = optimize.minimize_scalar(lambda s: tutorial_fit(counts, 125, s)[0], bounds=(0, 400), method="bounded")

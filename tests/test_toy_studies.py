@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from scipy import stats
 from test_toys import MU, P, on_off
-from test_tutorials import run  # noqa: F401
 
 import hepfit as hf
 from hepfit.studies.toys import over_toys
@@ -132,8 +131,8 @@ def test_bad_input(call, message):
         call(on_off(6, 9))
 
 
-def test_discovery_tutorial(run):  # noqa: F811
-    found = run("08_discovery_toys.py")[0]
+def test_discovery_tutorial(tutorial):
+    found = tutorial("08_discovery_toys.py")[0]
     exact = found["exact"]
     z = [stats.norm.isf(exact[b].tail(16).p) for b in (0.5, 2, 5, 10)]
     assert z == pytest.approx([7.26, 5.08, 3.96, 3.94], abs=0.005)
@@ -143,12 +142,14 @@ def test_discovery_tutorial(run):  # noqa: F811
     assert found["median_z"](10, 1) == pytest.approx([5.61, 5.72], abs=0.005)
 
 
-def test_limit_statistics_tutorial(run):  # noqa: F811
-    assert run("09_limit_statistics.py")[0]["sizes"] == pytest.approx({"q_mu": 0.055, "qtilde_mu": 0.046}, abs=5e-4)
+def test_limit_statistics_tutorial(tutorial):
+    assert tutorial("09_limit_statistics.py")[0]["sizes"] == pytest.approx(
+        {"q_mu": 0.055, "qtilde_mu": 0.046}, abs=5e-4
+    )
 
 
-def test_rules_tutorial(run):  # noqa: F811
-    found, z = run("10_limit_rules.py")[0], stats.norm.isf(0.05)
+def test_rules_tutorial(tutorial):
+    found, z = tutorial("10_limit_rules.py")[0], stats.norm.isf(0.05)
     for x, row in zip(found["measured"], found["gaussian"], strict=True):
         cls = x + stats.norm.isf(0.05 * stats.norm.cdf(x))
         expected = {"clsb": max(x + z, 0), "cls": cls, "pcl": max(x, -1) + z, "both": max(x, 0) + z}

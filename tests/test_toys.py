@@ -278,3 +278,9 @@ def test_the_last_upper_quantile_of_weighted_toys_is_their_least_value():
     for seed in range(4):
         toys = hf.sample_statistic(on_off(6, 9), "q0", toys=500, importance=True, threshold=16, rng=seed)
         assert toys.upper_quantile(1) < 1
+
+
+def test_a_scan_marks_its_bounds():
+    scan = hf.CLsCalculator(bins([6.0], [9.0]), 9, toys=200, rng=1).scan([0.5, 10])
+    assert [row[1].startswith("< ") for row in scan.table().rows] == [False, True]
+    assert scan.tests[0].cls_error > 0

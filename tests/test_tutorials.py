@@ -1,12 +1,7 @@
 """Every numbered tutorial runs, and its key results are right."""
 
-import contextlib
-import functools
-import io
-import runpy
 from pathlib import Path
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from iminuit import Minuit
@@ -18,30 +13,14 @@ FOLDER = Path(__file__).parents[1] / "tutorials"
 SCRIPTS = sorted(path.name for path in FOLDER.glob("[0-9]*.py"))
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    """Runs a tutorial once, and gives its variables, its printed text and its working directory."""
-
-    @functools.cache
-    def once(script):
-        plt.switch_backend("Agg")
-        directory, output = tmp_path_factory.mktemp("tutorial"), io.StringIO()
-        with contextlib.chdir(directory), contextlib.redirect_stdout(output):
-            variables = runpy.run_path(str(FOLDER / script), run_name="__main__")
-        plt.close("all")
-        return variables, output.getvalue(), directory
-
-    return once
-
-
 @pytest.mark.parametrize("script", SCRIPTS)
-def test_runs_and_is_in_the_index(run, script):
-    assert run(script)[1].strip()
+def test_runs_and_is_in_the_index(tutorial, script):
+    assert tutorial(script)[1].strip()
     assert f"({script})" in (FOLDER / "README.md").read_text(encoding="utf-8")
 
 
-def test_quickstart_against_a_likelihood_written_out(run):
-    found, _, directory = run("01_quickstart.py")
+def test_quickstart_against_a_likelihood_written_out(tutorial):
+    found, _, directory = tutorial("01_quickstart.py")
     events = np.array(found["data"])
 
     def intensity(x, s, b, slope):
@@ -77,8 +56,8 @@ def test_quickstart_against_a_likelihood_written_out(run):
     assert len(list(directory.glob("*.png"))) == 4
 
 
-def test_templates_and_their_workspace_against_pyhf(run):
-    found, workspace = run("02_templates.py")[0], hf.Workspace.load(FOLDER / "example.json")
+def test_templates_and_their_workspace_against_pyhf(tutorial):
+    found, workspace = tutorial("02_templates.py")[0], hf.Workspace.load(FOLDER / "example.json")
     model, data = workspace.model(), workspace.data()
     assert found["yields"].values["signal_region"]["signal"] == pytest.approx(17 * 0.31465, abs=0.05)
     assert found["ranking"].best_fit == pytest.approx(0.31465, abs=1e-3)

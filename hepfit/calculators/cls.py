@@ -21,7 +21,7 @@ from hepfit.calculators.rules import rule_named
 from hepfit.calculators.sampler import Sampler, ToyOptions, Toys
 from hepfit.calculators.statistics import FOR_UPPER_LIMITS, STATISTICS, statistic_named
 from hepfit.calculators.toy_inversion import toy_limit, toy_test
-from hepfit.calculators.toy_results import ToySignificance
+from hepfit.calculators.toy_results import ToyCLsScan, ToyCLsTest, ToySignificance
 from hepfit.core.checks import confidence_level, finite_number, points, positive_number
 from hepfit.core.errors import DataError, ModelError, quoted
 from hepfit.core.frozen import read_only
@@ -154,7 +154,9 @@ class CLsCalculator:
             read_only(np.array([getattr(t, key) for t in tests]).T) for key in ("cls", "clsb", "clb", "expected")
         )
         flags = tuple(dict.fromkeys(flag for test in tests for flag in test.flags))
-        return CLsScan(self._question.poi, values, cls, clsb, clb, band, tests[0].method, flags)
+        fields = self._question.poi, values, cls, clsb, clb, band, tests[0].method, flags
+        by_toys = tuple(test for test in tests if isinstance(test, ToyCLsTest))
+        return ToyCLsScan(*fields, tests=by_toys) if by_toys else CLsScan(*fields)
 
     def upper_limit(
         self, cl: float = 0.95, *, rule: str = "cls", min_power: float | None = None, precision: float = 0.03

@@ -83,7 +83,9 @@ def extrapolated(grid: Grid, scans: Array, local: Significance) -> Tail:
         return Tail(0.0, 0.0, 1 / single, estimate.bound, estimate.count)
     p = max(-math.expm1(-estimate.bound), single)
     bias = _APPROXIMATION * max(grid.dimensions, 1) * (estimate.bound - single)
-    error = math.hypot(estimate.error, bias) * math.exp(-estimate.bound)
+    # Excursions are spaced more evenly than Poisson events, so a large p lies between this estimate and the bound.
+    evenness = max(min(estimate.bound, 1) - p, 0) / 2
+    error = math.hypot(math.hypot(estimate.error, bias) * math.exp(-estimate.bound), evenness)
     # The trials factor grows as Z for each dimension.
     growth = (local.q0 / q) ** (grid.dimensions / 2)
     trials = p / single * growth

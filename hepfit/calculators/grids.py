@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -186,16 +186,8 @@ class Family(Grid):
         names: Sequence[str] | None,
         poi: str | Parameter | None,
     ) -> None:
-        coordinates = finite_array([np.ravel(key) for key in models], "coordinate", item="entry", error=ModelError)
-        if coordinates.ndim != 2 or not coordinates.size:
-            raise ModelError("a family of models needs at least one, each under a number or a tuple of numbers")
-        self.points, self.shape = coordinates, (len(models),)
-        default = ["signal"] if coordinates.shape[1] == 1 else [f"signal[{i}]" for i in range(coordinates.shape[1])]
-        self.names = tuple(names or default)
-        if len(self.names) != coordinates.shape[1]:
-            raise ModelError(
-                f"the models have {coordinates.shape[1]} coordinates, but the names are {quoted(self.names)}"
-            )
+        self.points, self.names = family_coordinates(models, names)
+        self.shape = (len(models),)
         self._questions, self._backgrounds = [], []
         for key, model in models.items():
             with located(f"signal {key}"):
@@ -221,6 +213,18 @@ class Family(Grid):
         return np.concatenate(
             [_expected(question, x, np.empty(0, dtype=int), np.empty((1, 0))) for question, x in pairs]
         )
+
+
+def family_coordinates(keys: Iterable[Any], names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:
+    """A row of coordinates for each key of a family of models, and the names of the columns."""
+    rows = finite_array([np.ravel(key) for key in keys], "coordinate", item="entry", error=ModelError)
+    if rows.ndim != 2 or not rows.size:
+        raise ModelError("a family of models needs at least one, each under a number or a tuple of numbers")
+    count = rows.shape[1]
+    names = tuple(names or (["signal"] if count == 1 else [f"signal[{i}]" for i in range(count)]))
+    if len(set(names)) != count or len(names) != count:
+        raise ModelError(f"the models have {count} coordinates, but the names are {quoted(names)}")
+    return rows, names
 
 
 def _question(model: StatisticalModel, data: Any, poi: str | Parameter | None, scanned: Sequence[str] = ()) -> Question:

@@ -93,22 +93,17 @@ class RatioTester:
             np.nan,
             np.nan,
             self.method,
-            flags
-            + self.flags
-            + found.flags
-            + _scatter("CLs+b", clsb.p, clsb.error)
-            + _ties("CLs+b", found.signal.doubtful_ties(found.q)),
+            flags + self.flags + found.flags + _scatter("CLs+b", clsb.p, clsb.error),
             signal=found.signal,
             background=found.background,
         )
 
     def significance(self, value: float, background: Array, best_fit: float, flags: tuple[str, ...]) -> Significance:
         """From P(q <= observed) without signal."""
-        found = self._hypotheses(value, background)
+        found = self._hypotheses(value, background, discovery=True)
         tail, log_p = found.background.tail(found.q, upper=False), found.background.log_tail(found.q, upper=False)
         z, method = max(float(-ndtri_exp(log_p)), 0.0), f"{self.method}, signal {value:g}"
         flags += self.flags + found.flags + _scatter("p", tail.p, tail.error)
-        flags += _ties("p", found.background.doubtful_ties(found.q, upper=False))
         return Significance(self._question.poi, z, tail.p, log_p / math.log(10), found.q, best_fit, method, flags)
 
     def limits(self, rule: Rule, alpha: float, guess: Array, background: Array) -> tuple[Array, tuple[str, ...]]:
@@ -133,13 +128,13 @@ class RatioTester:
         found = find_crossings(excess, start, np.where(finite, np.inf, 0), _VANISHING_LIMIT * (not rule.relative))
         return np.where(finite, found, np.inf), self.flags + tuple(flags)
 
-    def _hypotheses(self, value: float, background: Array) -> _Hypotheses:
+    def _hypotheses(self, value: float, background: Array, *, discovery: bool = False) -> _Hypotheses:
         if not value:
             same = GaussianRatio(0.0, 0.0, 0.0, 0.0)
             return _Hypotheses(0.0, same, same)
         truths = self._question.truth(value, background), background
         if self._statistic == FIXED_RATIO:
-            return self._fixed(value, truths)
+            return self._fixed(value, truths, discovery)
         q = self._profiled(value, self._question.likelihood, truths[0])
         return _Hypotheses(q, self._gaussian(value, truths[0]), self._gaussian(value, background))
 
@@ -159,7 +154,7 @@ class RatioTester:
             mean = self._profiled(value, question.likelihood.asimov(truth), truth)
         return _approximation(value, true_value, float(mean), 4 * abs(float(mean)))
 
-    def _fixed(self, value: float, truths: tuple[Array, Array]) -> _Hypotheses:
+    def _fixed(self, value: float, truths: tuple[Array, Array], discovery: bool) -> _Hypotheses:
         likelihood, position = self._question.likelihood, self._question.position
         pair = np.tile(likelihood.start, (2, 1))
         pair[:, position] = value, 0
@@ -183,11 +178,17 @@ class RatioTester:
             return _Hypotheses(q, _approximation(*summaries[0]), _approximation(*summaries[1]), flags)
         if (counts != np.rint(counts)).any():
             raise ModelError("the FFT needs whole numbers of observed events; use distribution='gaussian'")
-        lattice = Lattice(weights, offset, mixtures, observed, counts, q)
+        for finest in (False, True):
+            lattice = Lattice(weights, offset, mixtures, observed, counts, q, finest=finest)
+            with_signal, without = (FFTRatio(*head, lattice, m) for head, m in zip(summaries, mixtures, strict=True))
+            doubt = (without if discovery else with_signal).doubtful_ties(q, upper=not discovery)
+            if doubt <= _MANY_TIES:
+                break
+        else:
+            flags += ("outcomes that only the FFT's rounding ties with the data may make the p-value too large",)
         flags += ("the counts are too large for a fine lattice; use distribution='gaussian'",) * (
             lattice.rounding > _COARSE
         )
-        with_signal, without = (FFTRatio(*head, lattice, m) for head, m in zip(summaries, mixtures, strict=True))
         return _Hypotheses(q, with_signal, without, flags)
 
 
@@ -195,11 +196,6 @@ def _approximation(tested: float, true_value: float, mean: float, variance: floa
     if not math.isfinite(mean + variance):
         raise ModelError("the ratio is not Gaussian where one hypothesis expects no events; use the FFT or toys")
     return GaussianRatio(tested, true_value, mean, variance)
-
-
-def _ties(name: str, share: float) -> tuple[str, ...]:
-    text = f"up to {100 * share:.0f}% of {name} is from outcomes that only the FFT's rounding ties with the data"
-    return (text,) * (share > _MANY_TIES)
 
 
 def _scatter(name: str, p: float, error: float) -> tuple[str, ...]:

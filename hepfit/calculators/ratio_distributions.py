@@ -64,10 +64,6 @@ class RatioDistribution(Result):
         row = [number(value) for value in (self.mean, self.variance, self.upper_quantile(0.5))]
         return Table(title, ("mean", "variance", "median"), [row])
 
-    def doubtful_ties(self, q: float, *, upper: bool = True) -> float:
-        """The share of the tail that may tie with `q` only through rounding."""
-        return 0.0
-
     @abstractmethod
     def _tail(self, q: float, upper: bool) -> tuple[float, float]:
         """The log of the tail, and its relative error."""
@@ -111,16 +107,24 @@ class Lattice:
     """The weights as whole numbers of one step. Both hypotheses and the data share it, so ties survive.
 
     `rounding` is the scatter that this adds to q, in units of q's standard deviation. With `blurred`, weights
-    that differ, if only from zero, share a number of steps.
+    that differ, if only from zero, share a number of steps. `finest` spends many more points on telling them apart.
     """
 
     def __init__(
-        self, weights: Array, offset: float, mixtures: list[Mixture], observed: Array, counts: Array, q: float
+        self,
+        weights: Array,
+        offset: float,
+        mixtures: list[Mixture],
+        observed: Array,
+        counts: Array,
+        q: float,
+        *,
+        finest: bool,
     ) -> None:
         self.weights, self.q = weights, q
         finite, observed = np.nan_to_num(weights, posinf=0, neginf=0), np.nan_to_num(observed, posinf=0, neginf=0)
         rates = [mixture.shares @ mixture.rates for mixture in mixtures]
-        self._fine = _best_step(finite, np.mean(rates, axis=0), mixtures)
+        self._fine = _best_step(finite, np.mean(rates, axis=0), mixtures, finest)
         steps, own = (np.rint(part / self._fine).astype(np.int64) for part in (finite, observed))
         residuals = finite - self._fine * steps
         self._offset = offset - rates[-1] @ residuals
@@ -138,7 +142,7 @@ class Lattice:
         return float(2 * (self._offset - self._fine * self._factor * position))
 
 
-def _best_step(weights: Array, rates: Array, mixtures: list[Mixture]) -> float:
+def _best_step(weights: Array, rates: Array, mixtures: list[Mixture], finest: bool) -> float:
     """A fine step of which the leading weights are nearly multiples, so that sums which are equal stay equal."""
     power = rates * weights**2
     if not power.any():
@@ -147,6 +151,8 @@ def _best_step(weights: Array, rates: Array, mixtures: list[Mixture]) -> float:
     typical = math.sqrt(power.sum() / rates[weights != 0].sum())
     points = _POINTS if len(mixtures[0].shares) == 1 else _POINTS_WITH_PRIORS
     step = max(min(span / points, typical / _STEPS_IN_TYPICAL_WEIGHT), span / _MOST_POINTS)
+    if finest:
+        step = min(step, max(abs(weights[power > 0]).min(), span / _MOST_POINTS))
     leading = np.argsort(-power)[:_LEADING_WEIGHTS]
     least = math.ceil(abs(weights[leading[0]]) / step)
     candidates = abs(weights[leading[0]]) / np.arange(least, least + min(least, _CANDIDATE_STEPS))
@@ -174,6 +180,7 @@ class FFTRatio(RatioDistribution):
         )
 
     def doubtful_ties(self, q: float, *, upper: bool = True) -> float:
+        """The share of the tail that may tie with `q` only through rounding."""
         if math.isinf(q) or not self._lattice.blurred:
             return 0.0
         beyond = self._lattice.value(self._lattice.position(q) + (-1 if upper else 1))

@@ -94,19 +94,19 @@ def toy_limit(
         )
         limits[finite], errors[finite], precise = found.roots, found.errors, found.precise
     chosen = rule.constrained(limits)
-    *expected, observed = limits[chosen].tolist()
-    *expected_errors, observed_error = errors[chosen].tolist()
+    *edges, (observed, observed_error) = zip(limits[chosen].tolist(), errors[chosen].tolist(), strict=True)
+    # Edges that coincide, as they do for few events, may be out of order within their errors.
+    expected, expected_errors = zip(*sorted(edges), strict=True)
     failed = sum(test.failed for test in tests)
     return ToyUpperLimit(
         sampler.question.poi,
         observed,
-        # Edges that coincide, as they do for few events, may be out of order within their errors.
-        tuple(sorted(expected)),
+        expected,
         cl,
         f"{rule.label}, {statistic.name}, {sampler.label}",
         flags + limit_flags(limits, rule) + failure_flags(failed) + (_IMPRECISE,) * (not precise),
         observed_error=observed_error,
-        expected_errors=tuple(expected_errors),
+        expected_errors=expected_errors,
         failed=failed,
         tests=tuple(sorted(tests, key=lambda test: test.value)),
     )

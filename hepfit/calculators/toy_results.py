@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from hepfit.calculators.results import BAND_SIGMAS, CLsTest, Significance, UpperLimit
+from hepfit.calculators.results import BAND_SIGMAS, CLsScan, CLsTest, Significance, UpperLimit
 from hepfit.calculators.sampled import SampledDistribution, Tail
 from hepfit.core.result import Interval
 from hepfit.core.table import Table, number
@@ -199,6 +199,22 @@ class ToyCLsTest(CLsTest):
         errors = (self.cls_error, self.clsb_error, self.clb_error, *self.expected_errors)
         tails = (part.tail(self.q).bound for part in (self.signal, self.background))
         return _with_errors(super().table(), errors, (self.bound, *tails, *self.expected_bounds))
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class ToyCLsScan(CLsScan):
+    """`tests` has each point's errors and distributions, and says which values are only bounds."""
+
+    tests: tuple[ToyCLsTest, ...] = field(repr=False)
+
+    def table(self) -> Table:
+        table = super().table()
+        bounds = [(False, test.bound, *test.expected_bounds) for test in self.tests]
+        rows = [
+            ["< " * bound + entry for bound, entry in zip(*pair, strict=True)]
+            for pair in zip(bounds, table.rows, strict=True)
+        ]
+        return replace(table, rows=rows)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)

@@ -177,10 +177,14 @@ def _entries(result: object, *names: str) -> dict[str, Any]:
 
 def _cls_answer(result: CLsTest) -> Answer:
     document: dict[str, Any] = {"CLs_exp": result.expected, "CLs_obs": result.cls}
+    row = _band(result.cls, result.expected)
     if isinstance(result, ToyCLsTest):
+        bounds = (result.bound, *result.expected_bounds)
+        row = {label: "< " * bound + entry for (label, entry), bound in zip(row.items(), bounds, strict=True)}
+        document |= {"CLs_exp_are_bounds": result.expected_bounds, "CLs_obs_is_bound": result.bound}
         document |= {"CLs_exp_errors": result.expected_errors, "CLs_obs_error": result.cls_error}
         document |= _entries(result, "failed", "flags")
-    return Answer(document, result.table(), _band(result.cls, result.expected))
+    return Answer(document, result.table(), row)
 
 
 def _limit_answer(result: UpperLimit) -> Answer:

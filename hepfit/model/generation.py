@@ -76,7 +76,7 @@ def sample_from_priors(likelihood: Likelihood, x: Array, poi: int, count: int, r
     priors = Priors(likelihood.structure, likelihood.auxiliary[0], poi)
     drawn = priors.draw(x, count, rng)
     for _ in range(_MOST_REDRAWS):
-        if not (impossible := _impossible(likelihood, _predicted(likelihood, drawn)).any(axis=1)).any():
+        if not (impossible := impossible_counts(likelihood, predicted_counts(likelihood, drawn)).any(axis=1)).any():
             break
         drawn[impossible] = priors.draw(x, int(impossible.sum()), rng)
     return replace(sample(likelihood, drawn, count, rng), auxiliary=likelihood.auxiliary[:1].repeat(count, axis=0))
@@ -95,7 +95,7 @@ def outcomes(likelihood: Likelihood, x: Array, prior_poi: int | None) -> tuple[L
     points, weights = (
         (x[None], np.ones(1)) if prior_poi is None else Priors(structure, likelihood.auxiliary[0], prior_poi).nodes(x)
     )
-    possible = ~_impossible(likelihood, _predicted(likelihood, points)).any(axis=1)
+    possible = ~impossible_counts(likelihood, predicted_counts(likelihood, points)).any(axis=1)
     if possible.any():
         points, weights = points[possible], weights[possible] / weights[possible].sum()
     means = np.hstack([expected_counts(likelihood, points)[:, bins], auxiliary.expected(points)[:, varied]])
@@ -134,11 +134,11 @@ def distinct(toys: Likelihood) -> tuple[Likelihood, Array]:
 
 def expected_counts(likelihood: Likelihood, x: Array) -> Array:
     """The counts that data are drawn around, or an error that says why there are none."""
-    structure, expected = likelihood.structure, _predicted(likelihood, x)
+    structure, expected = likelihood.structure, predicted_counts(likelihood, x)
     if structure.binned is None:
         return expected
     law = structure.binned.law
-    if (bad := _impossible(likelihood, expected)).any():
+    if (bad := impossible_counts(likelihood, expected)).any():
         row, index = np.argwhere(bad)[0]
         for plan in structure.plans:
             with located(f"channel {plan.channel.name!r}"):
@@ -150,7 +150,7 @@ def expected_counts(likelihood: Likelihood, x: Array) -> Array:
     return np.where(law.gaussian, expected, np.maximum(expected, 0) * ~law.blinded)
 
 
-def _predicted(likelihood: Likelihood, x: Array) -> Array:
+def predicted_counts(likelihood: Likelihood, x: Array) -> Array:
     binned, size = likelihood.structure.binned, 16 * likelihood.batch_size
     if binned is None:
         return np.empty((len(x), 0))
@@ -160,7 +160,7 @@ def _predicted(likelihood: Likelihood, x: Array) -> Array:
         )
 
 
-def _impossible(likelihood: Likelihood, expected: Array) -> Array:
+def impossible_counts(likelihood: Likelihood, expected: Array) -> Array:
     binned = likelihood.structure.binned
     return ~np.isfinite(expected) | (expected < -_ROUNDING) & (binned is None or ~binned.law.gaussian)
 

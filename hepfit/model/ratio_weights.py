@@ -48,7 +48,7 @@ def prior_points(likelihood: Likelihood, x: Array, poi: int, rng: np.random.Gene
         (points, shares), drawn = priors.nodes(x), False
     except ModelError:  # Too many priors for quadrature.
         points, shares, drawn = priors.draw(x, _DRAWS, rng), np.ones(_DRAWS), True
-    possible = ~generation._impossible(likelihood, generation._predicted(likelihood, points)).any(axis=1)
+    possible = ~generation.impossible_counts(likelihood, generation.predicted_counts(likelihood, points)).any(axis=1)
     if not possible.any():
         raise ModelError("the priors give a negative expected count almost everywhere")
     return points[possible], shares[possible] / shares[possible].sum(), drawn

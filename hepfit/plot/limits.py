@@ -10,7 +10,7 @@ from matplotlib.path import Path
 from hepfit.core.errors import DataError
 from hepfit.plot import style
 from hepfit.plot.canvas import Plot, new_figure, single_axes
-from hepfit.plot.scans import draw_band
+from hepfit.plot.scans import draw_band, isolated
 from hepfit.studies.exclusion import ExclusionContour
 from hepfit.studies.limit_scan import LimitScan
 
@@ -31,7 +31,7 @@ def limits(scan: LimitScan, *, theory: Any = None, log: bool = True, ax: Axes | 
     ax = single_axes(ax)
     entries = [*draw_band(ax, x, curves[0], list(curves[1:6]))]
     # A point without neighbours has no line to show it.
-    entries[0][0].set(marker="o", markersize=3, markevery=None if len(x) <= 40 else _isolated(curves[0]))
+    entries[0][0].set(marker="o", markersize=3, markevery=None if len(x) <= 40 else isolated(curves[0]))
     if theory is not None:
         entries.append((ax.plot(x, curves[6], color=style.THRESHOLD, label="Theory")[0], "Theory"))
     if failed.any():
@@ -85,8 +85,3 @@ def exclusion(contour: ExclusionContour, *, sigmas: int = 2, points: bool = True
     title = f"{100 * contour.cl:.4g}% CL"
     ax.legend(handles=handles, title=title, loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return Plot((ax,))
-
-
-def _isolated(y: Any) -> list[bool]:
-    missing = np.concatenate([[True], np.isnan(y), [True]])
-    return list(missing[:-2] & missing[2:])

@@ -29,15 +29,15 @@ def profile(scans: ProfileScan | Sequence[ProfileScan] | Mapping[str, ProfileSca
         raise DataError(f"scans of different parameters cannot share an axis: {quoted(pois)}")
 
     ax = single_axes(ax)
-    curves = [_ascending(scan.values, scan.q) for scan in named.values()]
+    curves = [ascending(scan.values, scan.q) for scan in named.values()]
     entries = [
         (ax.plot(*curve, label=str(label), **style.line(index))[0], str(label))
         for index, (label, curve) in enumerate(zip(named, curves, strict=True))
     ]
     for sigmas in (1, 2):
         ax.axhline(sigmas**2, color=style.GUIDE, linewidth=0.8, linestyle=":", zorder=1)
-        _mark_level(ax, sigmas**2, rf"${sigmas}\sigma$")
-    x, q = _ascending(*np.concatenate(curves, axis=1))
+        mark_level(ax, sigmas**2, rf"${sigmas}\sigma$")
+    x, q = ascending(*np.concatenate(curves, axis=1))
     ax.margins(x=0)
     ax.set_ylim(0, max(q[np.isfinite(q)].max(initial=0), 4.5))
     ax.set_xlabel(pois[0], **style.VERBATIM)
@@ -54,7 +54,7 @@ def cls(scan: CLsScan, *, cl: float = 0.95, log: bool = False, ax: Axes | None =
     if not isinstance(scan, CLsScan):
         raise DataError(f"plot.cls draws the result of CLsCalculator.scan(), not a {type(scan).__name__}")
     alpha, ax = 1 - confidence_level(cl), single_axes(ax)
-    x, observed, *expected = _ascending(scan.values, scan.cls, *scan.expected)
+    x, observed, *expected = ascending(scan.values, scan.cls, *scan.expected)
     entries = [*draw_band(ax, x, observed, expected)]
     level = f"{100 * cl:.4g}% CL"
     entries.append((ax.axhline(alpha, color=style.THRESHOLD, linewidth=1, label=level), level))
@@ -79,10 +79,17 @@ def draw_band(ax: Axes, x: Array, observed: Array, expected: Sequence[Array]) ->
     return [(artist, str(artist.get_label())) for artist in (seen, median, *reversed(bands))]
 
 
-def _ascending(x: Array, *rows: Array) -> Array:
+def isolated(y: Array) -> list[bool]:
+    """Which points have no neighbour to draw a line to."""
+    known = np.pad(~np.isnan(y), 1)
+    return list(known[1:-1] & ~known[:-2] & ~known[2:])
+
+
+def ascending(x: Array, *rows: Array) -> Array:
+    """`x` and `rows`, sorted by `x`."""
     return np.array([x, *rows])[:, np.argsort(x)]
 
 
-def _mark_level(ax: Axes, level: float, text: str) -> None:
+def mark_level(ax: Axes, level: float, text: str) -> None:
     """Name a horizontal line just outside the axes, where no curve can cross the text."""
     ax.annotate(text, (1, level), (4, 0), ax.get_yaxis_transform(), "offset points", color=style.GUIDE, va="center")

@@ -17,7 +17,7 @@ from hepfit.core.errors import DataError, quoted
 from hepfit.core.typing import Array
 from hepfit.plot import style
 from hepfit.plot.canvas import Plot, new_figure, single_axes
-from hepfit.plot.scans import _ascending, _mark_level
+from hepfit.plot.scans import ascending, isolated, mark_level
 
 # The p-value of a higher Z, with room for a legend below it, is not a floating-point number.
 _HIGHEST_Z = 30
@@ -79,7 +79,7 @@ def _p_curves(ax: Axes, scan: LocalScan, coordinates: Mapping[str, Array], expec
     rows = {"Observed": scan.z}
     if expected and not np.isnan(scan.expected).all():
         rows["Expected for a signal there"] = scan.expected
-    x, *curves = _ascending(values.ravel(), *(z.ravel() for z in rows.values()))
+    x, *curves = ascending(values.ravel(), *(z.ravel() for z in rows.values()))
     entries = [
         (_curve(ax, x, ndtr(-z), color=style.ink(), linestyle=dashes, label=label), label)
         for label, z, dashes in zip(rows, curves, ("-", "--"), strict=False)
@@ -90,7 +90,7 @@ def _p_curves(ax: Axes, scan: LocalScan, coordinates: Mapping[str, Array], expec
     step = math.ceil(highest / _MOST_SIGMA_LINES) if highest < 2 * _MOST_SIGMA_LINES else 5
     for sigmas in range(step, highest + 1, step):
         ax.axhline(ndtr(-sigmas), color=style.GUIDE, linewidth=0.8, linestyle=":", zorder=1)
-        _mark_level(ax, ndtr(-sigmas), rf"${sigmas}\sigma$")
+        mark_level(ax, ndtr(-sigmas), rf"${sigmas}\sigma$")
     ax.margins(x=0)
     ax.set_yscale("log")
     ax.set_xlabel(name, **style.VERBATIM)
@@ -107,7 +107,7 @@ def _p_curves(ax: Axes, scan: LocalScan, coordinates: Mapping[str, Array], expec
 
 def _q0_curves(ax: Axes, coordinates: Mapping[str, Array], scans: Mapping[str, Array], level: float) -> None:
     ((name, values),) = coordinates.items()
-    x, *curves = _ascending(values.ravel(), *(q0.ravel() for q0 in scans.values()))
+    x, *curves = ascending(values.ravel(), *(q0.ravel() for q0 in scans.values()))
     entries: list[tuple[Any, str]] = []
     for index, (label, q0) in enumerate(zip(scans, curves, strict=True)):
         look = style.line(index - 1) | {"linewidth": 1} if index else {"color": style.ink(), "zorder": 3}
@@ -144,9 +144,8 @@ def _panels(count: int) -> list[Axes]:
 
 def _curve(ax: Axes, x: Array, y: Array, **look: Any) -> Any:
     """A line with gaps at NaN. A point without a neighbour is a dot, or it would not be seen."""
-    known = np.pad(~np.isnan(y), 1)
-    alone = known[1:-1] & ~known[:-2] & ~known[2:]
-    return ax.plot(x, y, marker="." if alone.any() else "", markevery=alone.tolist(), **look)[0]
+    alone = isolated(y)
+    return ax.plot(x, y, marker="." if any(alone) else "", markevery=alone, **look)[0]
 
 
 def _map(ax: Axes, coordinates: Mapping[str, Array], heights: Array, **colours: Any) -> ScalarMappable:

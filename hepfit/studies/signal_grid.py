@@ -12,10 +12,11 @@ import numpy as np
 
 from hepfit.calculators.checkpoint import seed_of_run
 from hepfit.calculators.cls import CLsCalculator
+from hepfit.calculators.grids import family_coordinates
 from hepfit.calculators.lee_results import place
 from hepfit.calculators.origin import digest
-from hepfit.core.checks import finite_array, points
-from hepfit.core.errors import DataError, HepfitError, ModelError, quoted, unknown
+from hepfit.core.checks import points
+from hepfit.core.errors import DataError, HepfitError, ModelError, unknown
 from hepfit.core.frozen import FrozenMap, read_only
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
@@ -64,7 +65,7 @@ class SignalGrid:
             for own, point in zip(keywords, self.points.tolist(), strict=True):
                 # By coordinates, so that a point's toys do not depend on the rest of the grid.
                 own["rng"] = int(digest(seed, repr(point))[:13], 16)
-                own["checkpoint"] = folder and Path(folder, "point-" + "_".join(map(repr, point)))
+                own["checkpoint"] = folder and Path(folder, "point-" + "_".join(map(repr, point))).absolute()
         items = [(*case, own) for case, own in zip(self._cases, keywords, strict=True)]
         attempt = functools.partial(_attempt, question)
         outcomes = list(map_blocks(attempt, items, n_jobs=n_jobs, client=client, label="signals"))
@@ -107,13 +108,7 @@ class SignalGrid:
                 for key in models.names
                 if key in models or key in models.failures
             }
-        self.points = finite_array([np.ravel(key) for key in cases], "coordinate", item="entry", error=ModelError)
-        if self.points.ndim != 2 or not self.points.size:
-            raise ModelError("a family of models needs at least one, each under a number or a tuple of numbers")
-        count = self.points.shape[1]
-        self.names = tuple(names or (["signal"] if count == 1 else [f"signal[{i}]" for i in range(count)]))
-        if len(set(self.names)) != count or len(self.names) != count:
-            raise ModelError(f"the models have {count} coordinates, but the names are {quoted(self.names)}")
+        self.points, self.names = family_coordinates(cases, names)
         self.shape, self._cases = (len(cases),), [(*case, {}) for case in cases.values()]
 
 
