@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from hepfit.core.typing import Array
 from hepfit.core.variables import Observable
 from hepfit.pdfs.shape import Shape
 
-# Knots are even in s = log(t + _SHIFT). Below them the density underflows; above, it is 1 / t^2 to 1e-9.
+# Knots and cells are even in s = log(t + _SHIFT). Below them the density underflows; above, it is 1 / t^2 to 1e-9.
 _SHIFT, _LOWEST = 10.0, -9.0
 _KNOTS_PER_UNIT, _LARGEST_S, _DEGREE = 256, 26, 5
+_CELLS_PER_UNIT = 1024
 
 
 def _from_angles(t: Array) -> tuple[Array, Array]:
@@ -47,26 +48,47 @@ def _splines() -> tuple[Any, Any]:
 
 @cache
 def _table(order: int | None) -> Array:
-    """Polynomials between the knots for (t + _SHIFT)^order d^order/dt^order of the first spline, or the second."""
-    knots = np.arange(_LARGEST_S * _KNOTS_PER_UNIT + 1) / _KNOTS_PER_UNIT
+    """A cubic for each cell, of (t + _SHIFT)^order d^order/dt^order of the first spline, or of the second."""
+    centres = np.arange(_LARGEST_S * _CELLS_PER_UNIT + 1) / _CELLS_PER_UNIT
     spline = _splines()[order is None]
-    slopes = np.array([*(spline(knots, k) for k in range(_DEGREE + 1)), 0 * knots])
+    slopes = np.array([*(spline(centres, k) for k in range(_DEGREE + 1)), 0 * centres])
     if order:
-        slopes[0] -= 2 * knots
+        slopes[0] -= 2 * centres
         slopes[1] -= 2
     for k in range(order or 0):
         slopes[:-1] = slopes[1:] - k * slopes[:-1]
-    return np.array([slopes[k] / (math.factorial(k) * _KNOTS_PER_UNIT**k) for k in range(_DEGREE, -1, -1)])
+    return np.column_stack([slopes[k] / (math.factorial(k) * _CELLS_PER_UNIT**k) for k in range(4)])
 
 
-def _interpolate(table: Array, s: Any) -> Any:
-    position = np.fmin(s, _LARGEST_S) * _KNOTS_PER_UNIT
-    knot = position.astype(np.intp) if position.ndim else int(position)
-    fraction, result = position - knot, 0.0
-    for coefficient in table.take(knot, axis=1):
-        result *= fraction
-        result += coefficient
-    return result
+class _Place:
+    """Where t lies in the tables, which the density and its derivatives share."""
+
+    def __init__(self, t: Any) -> None:
+        self.t = np.maximum(t, _LOWEST)
+        self.shifted = self.t + _SHIFT
+        self.s = np.log(self.shifted)
+        position = np.fmin(self.s, _LARGEST_S) * _CELLS_PER_UNIT
+        centre = np.rint(position)
+        self._cell, self._offset = centre.astype(np.intp), position - centre
+
+    @cached_property
+    def wall(self) -> Any:
+        return np.exp(-1 - np.minimum(self.t, 100.0))
+
+    def look_up(self, order: int | None) -> Any:
+        a, b, c, d = _table(order).take(self._cell.T, axis=0).T
+        return a + self._offset * (b + self._offset * (c + self._offset * d))
+
+
+@dataclass(frozen=True)
+class _Locate(Primitive):
+    __name__ = "landau_place"
+
+    def __call__(self, *values: Any) -> _Place:
+        return _Place(values[0])
+
+    def partial(self, index: int, call: Call) -> Operand:
+        return 0.0
 
 
 @dataclass(frozen=True)
@@ -77,21 +99,20 @@ class _LogDensity(Primitive):
     __name__ = "log_landau"
 
     def __call__(self, *values: Any) -> Any:
-        t = np.maximum(values[0], _LOWEST)
-        shifted, wall = t + _SHIFT, np.exp(-1 - np.minimum(t, 100.0))
-        s = np.log(shifted)
-        smooth = _interpolate(_table(self.order), s)
+        t, place = values
+        smooth = place.look_up(self.order)
         if self.order == 0:
-            return smooth - 2 * s - wall + (math.exp(-1 - _LOWEST) - 0.5) * (values[0] - t)
-        result = smooth / shifted**self.order - (-1) ** self.order * wall
-        return result if self.order == 1 else result * (t > _LOWEST)
+            return smooth - 2 * place.s - place.wall + (math.exp(-1 - _LOWEST) - 0.5) * (t - place.t)
+        if self.order == 1:
+            return smooth / place.shifted + place.wall
+        return (smooth / place.shifted**self.order - (-1) ** self.order * place.wall) * (t > _LOWEST)
 
     def partial(self, index: int, call: Call) -> Operand:
-        return apply(_LogDensity(self.order + 1), *call.operands)
+        return 0.0 if index else apply(_LogDensity(self.order + 1), *call.operands)
 
 
 def _density(t: Expression) -> Any:
-    return np.exp(apply(_LogDensity(), t))
+    return np.exp(apply(_LogDensity(), t, apply(_Locate(), t)))
 
 
 @dataclass(frozen=True)
@@ -101,12 +122,11 @@ class _Probability(Primitive):
     __name__ = "landau_probability"
 
     def __call__(self, *values: Any) -> Any:
-        ends = (np.log(np.maximum(t, _LOWEST) + _SHIFT) for t in values)
-        low, high = (np.exp(_interpolate(_table(None), s) - s) for s in ends)
+        low, high = (np.exp(place.look_up(None) - place.s) for place in values[2:])
         return -np.exp(-high) * np.expm1(high - low)
 
     def partial(self, index: int, call: Call) -> Any:
-        return (1 if index else -1) * _density(call.operands[index])
+        return 0.0 if index > 1 else (1 if index else -1) * _density(call.operands[index])
 
 
 class Landau(Shape):
@@ -129,4 +149,5 @@ class Landau(Shape):
 
     def area(self, low: Expression, high: Expression) -> Any:
         mean, sigma = self.arguments.values()
-        return sigma * apply(_Probability(), (low - mean) / sigma, (high - mean) / sigma)
+        ends = (low - mean) / sigma, (high - mean) / sigma
+        return sigma * apply(_Probability(), *ends, *(apply(_Locate(), end) for end in ends))

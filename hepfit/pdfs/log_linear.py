@@ -16,6 +16,7 @@ from numpy.polynomial.legendre import leggauss
 
 from hepfit.core.expression import Call, Expression, Operand, Primitive, apply, as_expression, total, where
 from hepfit.core.typing import Array
+from hepfit.engine.indexing import some
 from hepfit.pdfs.shape import Shape
 
 Terms = Callable[[Any, int], list[Any]]
@@ -79,7 +80,7 @@ class _Integrate(Primitive):
         for index, term in enumerate(self.terms(np.maximum(low + width * nodes, 1e-300), table.shape[1] - 2)):
             terms[:, index + 1] = term
         exponent = (table[:, None, 2:] @ terms[:, 1:])[:, 0]
-        peak = exponent.max(axis=1, keepdims=True)
+        peak = np.maximum.reduce(exponent, axis=1, keepdims=True)
         # Raised to where exp is quick, and still far below anything that counts.
         heights = np.exp(np.maximum(exponent - peak, -690))
         products = (terms * (heights * weights[:, 0])[:, None]) @ terms.transpose(0, 2, 1)
@@ -90,7 +91,7 @@ class _Integrate(Primitive):
         rough = (abs(error) > _AGREEMENT * value) & (width[:, 0] > 0)
         if level == _FINEST_LEVEL:
             logarithm[rough] = np.nan
-        elif rough.any():
+        elif some(rough):
             logarithm[rough], means[rough] = self._at_level(table[rough], level + 1)
         return logarithm, means
 
