@@ -154,6 +154,24 @@ def test_independent_signals_are_whole_trials():
     assert search({2: family[2]}, data, None).significance().trials_factor == pytest.approx(1)
 
 
+def test_different_backgrounds_are_flagged():
+    def flags(*backgrounds):
+        family = {b: hf.Model({"SR": hf.Parameter("s", 1.0) + b}, poi="s") for b in backgrounds}
+        return search(family, {"SR": 60}, None).significance(toys=20).flags
+
+    gap = 2 * (stats.poisson.logpmf(60, 55) - stats.poisson.logpmf(60, 45))
+    assert f"signals 55 and 45 differ, by {gap:.3g} in" in flags(45, 55)[0]
+    assert not any("differ" in flag for flag in flags(55, 55.5))
+
+
+def test_shared_statistical_errors_are_no_other_background(corpus):
+    folder = corpus / "histfactory"
+    family = WorkspaceLoader(
+        folder / "atlas_1lbb.bkg.json.gz", patchset=folder / "atlas_1lbb.patchset.json.gz"
+    ).models()
+    assert hf.LEECalculator(family, family.data).local_scan().flags == ()
+
+
 def test_patchset(corpus):
     folder = corpus / "histfactory"
     loader = WorkspaceLoader(folder / "atlas_3l_rjr.bkg.json.gz", patchset=folder / "atlas_3l_rjr.patchset.json.gz")

@@ -12,6 +12,7 @@ from scipy.stats import norm
 import hepfit as hf
 from hepfit.cli import main
 from hepfit.plot.limits import exclusion, limits
+from hepfit.studies.families import SignalModels
 
 B = 50.0
 # The asymptotic limit on a signal when the count equals a known background.
@@ -54,6 +55,46 @@ def test_ranges_cross_run_off_the_grid_and_stop_at_failures():
     assert result.excluded(0).observed == ()
     with pytest.raises(hf.ModelError, match="2 values"):
         result.excluded([1, 2])
+
+
+def test_a_deficit_is_no_note_but_another_bound_is():
+    assert hf.limit_scan(falling(), {"SR": B - 5}, scan={"m": [50, 100]}).flags == ()
+    model = hf.Parameter("mu", 1.0) * 10 + hf.Parameter("extra", 1.0, bounds=(0, None)) + B
+    result = hf.limit_scan({1: hf.Model({"SR": model}, poi="mu")}, {"SR": B - 5})
+    assert result.flags == ("signal = 1: at a bound: 'extra'",)
+
+
+@pytest.mark.parametrize("ask", [hf.limit_scan, hf.exclusion_contour, hf.LEECalculator])
+def test_families_that_would_be_mislabelled_are_refused(ask):
+    family = SignalModels(["m1", "m2"])
+    for key in ((1, 0), (2, 0), (2, 1)):
+        family[key], family.names[key] = counting(10), str(key)
+    with pytest.raises(hf.ModelError, match="'m1', 'm2', in that order"):
+        ask(family, {"SR": B}, scan=["m2", "m1"])
+    with pytest.raises(hf.ModelError, match="same parameter of interest, but have 'mu', 'n'"):
+        ask(family | {(3, 1): hf.Model({"SR": hf.Parameter("n", 1.0) + B}, poi="n")}, {"SR": B})
+    with pytest.raises(hf.ModelError, match="dictionary of models"):
+        ask({1: [1.0, 2.0]}, {"SR": B})
+
+
+def test_pdf_templates_in_two_channels_equal_models_built_directly():
+    x = hf.Observable("x", 100, 160, bins=30)
+
+    def peaks(mass):
+        return {"A": 30 * hf.Gaussian(x, mass, 2.0), "B": 10 * hf.Gaussian(x, mass, 4.0)}
+
+    def model(mass):
+        modifiers = hf.NormFactor("mu"), hf.NormSys("efficiency", up=1.2)
+        background = hf.Sample("b", hf.Parameter("b", 2000) * hf.Uniform(x))
+        channels = [
+            hf.Channel(name, [hf.Sample("s", pdf, *modifiers), background]) for name, pdf in peaks(mass).items()
+        ]
+        return hf.Model(channels, poi="mu")
+
+    data, masses = model(120).generate(rng=1), (140, 110)
+    family = hf.signal_family(model(120), "s", {mass: peaks(mass) for mass in masses})
+    direct = [hf.CLsCalculator(model(mass), data).upper_limit().observed for mass in masses]
+    assert hf.limit_scan(family, data).observed == pytest.approx(direct, rel=1e-6)
 
 
 def test_each_point_has_its_own_stream():
@@ -144,7 +185,7 @@ def test_patchset_keeps_the_signals_that_load(files):
     with pytest.warns(hf.HepfitWarning, match="m200"):
         family = hf.WorkspaceLoader(files[0], patchset=files[1]).models()
     assert hf.limit_scan(family).observed == pytest.approx([1, np.nan, S95 / 5], rel=1e-4, nan_ok=True)
-    assert hf.LEECalculator(family, family.data, scan=family.labels).local_scan().values["mass"].tolist() == [100, 300]
+    assert hf.LEECalculator(family, family.data).local_scan().values["mass"].tolist() == [100, 300]
 
 
 def test_scan_command(files, capsys):

@@ -102,6 +102,9 @@ class Question:
             likelihood.names(covariance.at_bound),
             likelihood.names(covariance.undetermined),
         )
+        if null:
+            # Every deficit ends at zero, and the statistics that compare with zero allow for that.
+            at_bound = tuple(name for name in at_bound if name != self.poi)
         flags = fit_flags(at_bound, undetermined, bool(free.at_wall[0]), likelihood.excluded)
         inflation = error_inflation(
             likelihood, task.starting(free.x), self.position, likelihood.score_variance(free.x[0])

@@ -29,6 +29,8 @@ _MOST_POINTS = 20_000
 _MOST_REFINEMENTS = 12
 # Where toys hardly ever show an excess, one that does must not look like a change of the whole field.
 _LEAST_POWER = 0.1
+# In -2 ln L. Errors that signal and background share move the fit without signal by about 0.2 in published patchsets.
+_SAME_BACKGROUND = 1.0
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Grid(ABC):
     points: Array
     shape: tuple[int, ...]
     question: Question
+    flags: tuple[str, ...] = ()
 
     @property
     def dimensions(self) -> int:
@@ -186,14 +189,23 @@ class Family(Grid):
         names: Sequence[str] | None,
         poi: str | Parameter | None,
     ) -> None:
-        self.points, self.names = family_coordinates(models, names)
+        require_family(models, poi)
+        self.points, self.names = family_coordinates(models, names, getattr(models, "labels", ()))
         self.shape = (len(models),)
-        self._questions, self._backgrounds = [], []
+        self._questions, self._backgrounds, minima = [], [], {}
         for key, model in models.items():
             with located(f"signal {key}"):
                 self._questions.append(question := _question(model, data, poi))
-                self._backgrounds.append(question.conditional(0.0).x[0])
+                null = question.conditional(0.0)
+            self._backgrounds.append(null.x[0])
+            minima[key] = 2 * float(null.value[0])
         self.question = self._questions[0]
+        best, worst = min(minima, key=minima.__getitem__), max(minima, key=minima.__getitem__)
+        if (gap := minima[worst] - minima[best]) > _SAME_BACKGROUND:
+            self.flags = (
+                f"the backgrounds of the signals {best} and {worst} differ, by {gap:.3g} in -2 ln L without signal; "
+                "a global significance holds only if all models have the same",
+            )
 
     @cached_property
     def unscanned(self) -> tuple[str, ...]:
@@ -215,15 +227,34 @@ class Family(Grid):
         )
 
 
-def family_coordinates(keys: Iterable[Any], names: Sequence[str] | None) -> tuple[Array, tuple[str, ...]]:
-    """A row of coordinates for each key of a family of models, and the names of the columns."""
+def require_family(models: Mapping[Any, Any], poi: str | Parameter | None) -> None:
+    """Refuse what is no model, and models whose results would be for different parameters under one name."""
+    if not all(hasattr(model, "likelihood") for model in models.values()):
+        raise ModelError("a family must be a dictionary of models; `signal_family` makes one from templates")
+    declared = dict.fromkeys(model.poi for model in models.values() if model.poi is not None)
+    if poi is None and len(declared) > 1:
+        raise ModelError(f"the models of a family need the same parameter of interest, but have {quoted(declared)}")
+
+
+def family_coordinates(
+    keys: Iterable[Any], names: Sequence[str] | None, labels: Sequence[str]
+) -> tuple[Array, tuple[str, ...]]:
+    """A row of coordinates for each key of a family of models, and the names of the columns.
+
+    `labels` are the names that the family itself has for them, if any.
+    """
     rows = finite_array([np.ravel(key) for key in keys], "coordinate", item="entry", error=ModelError)
     if rows.ndim != 2 or not rows.size:
         raise ModelError("a family of models needs at least one, each under a number or a tuple of numbers")
     count = rows.shape[1]
-    names = tuple(names or (["signal"] if count == 1 else [f"signal[{i}]" for i in range(count)]))
+    names = tuple(names or labels or (["signal"] if count == 1 else [f"signal[{i}]" for i in range(count)]))
     if len(set(names)) != count or len(names) != count:
         raise ModelError(f"the models have {count} coordinates, but the names are {quoted(names)}")
+    if any(name in labels and name != label for name, label in zip(names, labels, strict=False)):
+        raise ModelError(
+            f"the coordinates are {quoted(labels)}, in that order, and `scan` only renames them; "
+            f"for another order, load the family with `models({list(names)})`"
+        )
     return rows, names
 
 

@@ -194,6 +194,7 @@ def _local_scan(grid: Grid) -> LocalScan:
     flags = fit_flags((), (), False, likelihood.excluded) + tuple(
         f"the fit at {where} failed" for where in failures[:10]
     )
+    flags += grid.flags
     if grid.unscanned:
         flags += (f"the signal's {quoted(grid.unscanned)} floats at each point, so these p-values are too small",)
     z = np.sqrt(field.q0[0])

@@ -12,7 +12,7 @@ import numpy as np
 
 from hepfit.calculators.checkpoint import seed_of_run
 from hepfit.calculators.cls import CLsCalculator
-from hepfit.calculators.grids import family_coordinates
+from hepfit.calculators.grids import family_coordinates, require_family
 from hepfit.calculators.lee_results import place
 from hepfit.calculators.origin import digest
 from hepfit.core.checks import points
@@ -37,6 +37,7 @@ class SignalGrid:
         # For each point: a model or why there is none, its data, and the parameters to fix.
         self._cases: list[tuple[Model | str, Any, dict[str, float]]]
         if isinstance(model, Mapping) and not isinstance(scan, Mapping):
+            require_family(model, poi)
             self._from_family(model, data, [scan] if isinstance(scan, str) else scan)
         elif isinstance(model, Model) and isinstance(scan, Mapping):
             self._from_parameters(model, data, scan, poi.name if isinstance(poi, Parameter) else poi or model.poi)
@@ -96,11 +97,8 @@ class SignalGrid:
         self._cases = [(model, data, dict(zip(self.names, point, strict=True))) for point in self.points.tolist()]
 
     def _from_family(self, models: Mapping[Any, Model], data: Any, names: Sequence[str] | None) -> None:
-        if not all(isinstance(model, Model) for model in models.values()):
-            raise ModelError("a family must be a dictionary of models; `signal_family` makes one from templates")
         cases: dict[Any, tuple[Model | str, Any]] = {key: (model, data) for key, model in models.items()}
         if isinstance(models, SignalModels):
-            names = names or models.labels
             cases = {
                 key: (models[key], models.datasets[key] if data is None else data)
                 if key in models
@@ -108,7 +106,7 @@ class SignalGrid:
                 for key in models.names
                 if key in models or key in models.failures
             }
-        self.points, self.names = family_coordinates(cases, names)
+        self.points, self.names = family_coordinates(cases, names, getattr(models, "labels", ()))
         self.shape, self._cases = (len(cases),), [(*case, {}) for case in cases.values()]
 
 
