@@ -83,3 +83,9 @@ def test_a_morph_of_noisy_templates_ends_in_the_lowest_ripple():
     for seed in range(10):
         data = model.generate({"m": 125}, rng=seed)
         assert model.fit(data).nll <= model.fit(data, start={"m": 125}).nll + 1e-6
+
+
+@pytest.mark.parametrize("slope", [1.00001, 1.01, 30.0])
+def test_a_negative_density_is_not_cured_by_a_vanishing_yield(slope):
+    with pytest.raises(hf.ModelError, match="negative"):
+        hf.Model(P("n", 100) * hf.Chebyshev(MASS, [slope])).fit([135.0, 150])

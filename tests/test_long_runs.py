@@ -87,7 +87,7 @@ def test_a_killed_limit_without_a_seed_resumes_bit_for_bit(tmp_path, monkeypatch
 def test_ctrl_c_keeps_every_finished_block(tmp_path, monkeypatch):
     unbroken = significance(rng=1, importance=True)
     with monkeypatch.context() as patch:
-        count_blocks(patch, lambda count: count == 7 and signal.raise_signal(signal.SIGINT))
+        count_blocks(patch, lambda count: count == 7 and signal.default_int_handler(signal.SIGINT, None))
         with pytest.raises(KeyboardInterrupt):
             significance(rng=1, importance=True, checkpoint=tmp_path)
     blocks = count_blocks(monkeypatch)

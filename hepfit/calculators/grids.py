@@ -89,19 +89,10 @@ class ParameterGrid(Grid):
     def __init__(
         self, model: StatisticalModel, data: Any, scan: Mapping[Any, Any], poi: str | Parameter | None
     ) -> None:
-        self.names = tuple(key.name if isinstance(key, Parameter) else key for key in scan)
-        if len(self.names) not in (1, 2):
-            raise ModelError(f"`scan` takes one or two parameters, not {len(self.names)}")
-        for name in self.names:
-            if name not in model.parameters:
-                raise ModelError(unknown("parameter", name, model.parameters))
+        self.names, axes = scan_axes(model, scan, poi)
         self.question = _question(model, data, poi, self.names)
-        if self.question.poi in self.names:
-            raise ModelError(f"{self.question.poi!r} is the size of the signal, and cannot also be scanned")
         self._positions = np.array([self.question.likelihood.positions[name] for name in self.names])
-        self._set_axes(
-            [points(values, f"value of {name}") for name, values in zip(self.names, scan.values(), strict=True)]
-        )
+        self._set_axes(axes)
         self._require_signal_only()
 
     @property
@@ -234,6 +225,21 @@ def require_family(models: Mapping[Any, Any], poi: str | Parameter | None) -> No
     declared = dict.fromkeys(model.poi for model in models.values() if model.poi is not None)
     if poi is None and len(declared) > 1:
         raise ModelError(f"the models of a family need the same parameter of interest, but have {quoted(declared)}")
+
+
+def scan_axes(
+    model: StatisticalModel, scan: Mapping[Any, Any], poi: str | Parameter | None
+) -> tuple[tuple[str, ...], list[Array]]:
+    """The names of the scanned parameters, and the values of each."""
+    names = tuple(key.name if isinstance(key, Parameter) else key for key in scan)
+    if len(names) not in (1, 2):
+        raise ModelError(f"`scan` takes one or two parameters, not {len(names)}")
+    for name in names:
+        if name not in model.parameters:
+            raise ModelError(unknown("parameter", name, model.parameters))
+        if name == (poi.name if isinstance(poi, Parameter) else poi or model.poi):
+            raise ModelError(f"{name!r} is the size of the signal, and cannot also be scanned")
+    return names, [points(values, f"value of {name}") for name, values in zip(names, scan.values(), strict=True)]
 
 
 def family_coordinates(

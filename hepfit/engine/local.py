@@ -14,6 +14,7 @@ _STIFFEST = 1e22
 # From this close to a wall, a linear extrapolation onto it is off by about the square.
 _CLOSE_TO_WALL = 2e-4
 _SLIGHTLY_MORE = 1.001
+_NEGLIGIBLE_PENALTY = 1e-6
 _BESIDE_KINK = 1e-12
 _MOST_FLIPS = 20
 
@@ -42,7 +43,9 @@ def _onto_walls(objective: Objective, task: Task, found: Minimum) -> None:
         if done.any():
             inside = stage.starting(stage.start + _SLIGHTLY_MORE * retreat)
             point = objective.evaluate(inside.start, stage.datasets, np.zeros(len(rows), dtype=bool), 0.0)
-            done &= np.isfinite(point.value) & (point.violation is None or point.violation < 1e-10)
+            # A wall that only a vanishing yield can satisfy keeps its penalty, however small the violation gets.
+            allowed = min(1e-10, np.sqrt(_NEGLIGIBLE_PENALTY / stiffness))
+            done &= np.isfinite(point.value) & (point.violation is None or point.violation < allowed)
             found.x[rows[done]], found.value[rows[done]] = inside.start[done], point.value[done]
         found.evaluations[rows] += 2 + done.any()
         stiffness *= _STIFFENING

@@ -12,11 +12,10 @@ import numpy as np
 
 from hepfit.calculators.checkpoint import seed_of_run
 from hepfit.calculators.cls import CLsCalculator
-from hepfit.calculators.grids import family_coordinates, require_family
+from hepfit.calculators.grids import family_coordinates, require_family, scan_axes
 from hepfit.calculators.lee_results import place
 from hepfit.calculators.origin import digest
-from hepfit.core.checks import points
-from hepfit.core.errors import DataError, HepfitError, ModelError, unknown
+from hepfit.core.errors import DataError, HepfitError, ModelError
 from hepfit.core.frozen import FrozenMap, read_only
 from hepfit.core.typing import Array
 from hepfit.core.variables import Parameter
@@ -40,7 +39,7 @@ class SignalGrid:
             require_family(model, poi)
             self._from_family(model, data, [scan] if isinstance(scan, str) else scan)
         elif isinstance(model, Model) and isinstance(scan, Mapping):
-            self._from_parameters(model, data, scan, poi.name if isinstance(poi, Parameter) else poi or model.poi)
+            self._from_parameters(model, data, scan, poi)
         else:
             raise ModelError(
                 "give one model with `scan={name: values}`, or a dictionary of models by their coordinates"
@@ -82,16 +81,8 @@ class SignalGrid:
         flags = tuple(f"{at[0]}{f' and {len(at) - 1} more' * (len(at) > 1)}: {flag}" for flag, at in notes.items())
         return [None if isinstance(each, HepfitError) else each for each in outcomes], FrozenMap(failures), flags
 
-    def _from_parameters(self, model: Model, data: Any, scan: Mapping[Any, Any], poi: str | None) -> None:
-        self.names = tuple(key.name if isinstance(key, Parameter) else key for key in scan)
-        if len(self.names) not in (1, 2):
-            raise ModelError(f"`scan` takes one or two parameters, not {len(self.names)}")
-        for name in self.names:
-            if name not in model.parameters:
-                raise ModelError(unknown("parameter", name, model.parameters))
-            if name == poi:
-                raise ModelError(f"{poi!r} is the size of the signal, and cannot also be scanned")
-        axes = [points(values, f"value of {name}") for name, values in zip(self.names, scan.values(), strict=True)]
+    def _from_parameters(self, model: Model, data: Any, scan: Mapping[Any, Any], poi: str | Parameter | None) -> None:
+        self.names, axes = scan_axes(model, scan, poi)
         self.points: Array = np.array(list(itertools.product(*axes)))
         self.shape = tuple(map(len, axes))
         self._cases = [(model, data, dict(zip(self.names, point, strict=True))) for point in self.points.tolist()]
