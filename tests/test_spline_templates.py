@@ -266,3 +266,14 @@ def test_tutorial_over_a_thousand_samples(tmp_path, monkeypatch):
     assert abs(pulls.std() - 1) < 3 / (2 * size) ** 0.5
     for covered, level in zip(coverage, (0.6827, 0.95), strict=True):
         assert abs(covered - level) < 3 * (level * (1 - level) / size) ** 0.5
+
+
+def test_replacing_a_measured_parameter_replaces_its_measurement():
+    count = hf.MeasuredParameter("count", 10, sigma=1)
+    model = hf.Model({"bin": 1 * count})
+    # The minimum of n - 20 ln n + (n - 12)^2 / 8 solves n^2 - 8 n - 80 = 0.
+    changed = model.replace(count.replace(observed=12, sigma=2))
+    assert changed.fit(20).values["count"] == pytest.approx(4 + 96**0.5, rel=1e-5)
+    assert model.constraints["count"].scale == 1
+    overridden = model.replace(constraints=[hf.GaussianConstraint(count, 11, 3)])
+    assert overridden.fix(count=9).constraints["count"].scale == 3

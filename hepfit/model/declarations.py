@@ -76,6 +76,18 @@ class Declarations:
                 self._declare_measurement(variable, overriding=any(variable is other for other in overrides))
         self.constraints = self._implied_constraints | given
 
+    def new_measurements(self, parameters: Sequence[Parameter]) -> dict[str, Constraint]:
+        """The constraints of those `parameters` that bring another measurement than their declared namesakes."""
+
+        def measurement(parameter: Parameter) -> tuple[float, float] | None:
+            return (parameter.observed, parameter.sigma) if isinstance(parameter, MeasuredParameter) else None
+
+        return {
+            parameter.name: GaussianConstraint(parameter, *new)
+            for parameter in parameters
+            if (new := measurement(parameter)) and new != measurement(self.parameters[parameter.name])
+        }
+
     def _declare_measurement(self, parameter: MeasuredParameter, *, overriding: bool) -> None:
         name, implied = parameter.name, self._implied_constraints.get(parameter.name)
         if implied and not overriding and (implied.observed, implied.scale) != (parameter.observed, parameter.sigma):

@@ -102,8 +102,9 @@ class Model:
         for variable in (*parameters, *variables_in([constraint.target for constraint in added])):
             if variable.name not in self.parameters:
                 raise ModelError(unknown("parameter", variable.name, self.parameters))
+        declared.constraints = declared.constraints | declared.new_measurements(parameters)
         declared.parameters = declared.parameters | {parameter.name: parameter for parameter in parameters}
-        declared.constraints = declared.constraints | {constraint.name: constraint for constraint in added}
+        declared.constraints |= {constraint.name: constraint for constraint in added}
         model._adopt(declared, self.poi if poi is None else poi)
         return model
 
