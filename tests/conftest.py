@@ -53,3 +53,10 @@ def tutorial(tmp_path_factory):
         return variables, output.getvalue(), directory
 
     return once
+
+
+@pytest.fixture
+def offscreen():
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")

@@ -8,12 +8,7 @@ import pytest
 
 import hepfit as hf
 
-
-@pytest.fixture(autouse=True)
-def _offscreen():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("offscreen")
 
 
 def labelled(ax, label):

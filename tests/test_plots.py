@@ -17,11 +17,7 @@ X = hf.Observable("mass", 0, 10, unit="GeV")
 EVENTS = np.random.default_rng(1).exponential(2.0, 120).clip(max=9.9)
 
 
-@pytest.fixture(autouse=True)
-def _offscreen():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("offscreen")
 
 
 def artist(ax, label):

@@ -1,6 +1,5 @@
 """Errors carried to expressions, windows, bins and curves, against closed forms and differences."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy import stats
@@ -16,11 +15,7 @@ MODEL = hf.Model(P("s", 150, bounds=(0, None)) * PEAK + P("b", 2000) * FALL)
 DATA = np.array(MODEL.generate(rng=1))
 
 
-@pytest.fixture(autouse=True)
-def _figures():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("offscreen")
 
 
 def by_differences(fit, function):

@@ -20,11 +20,7 @@ MASSES = np.linspace(2, 18, 33)
 SCATTERED = [(12.0, 0.5), (8.0, 0.7), (3.0, 1.1), (7.5, 1.3)]
 
 
-@pytest.fixture(autouse=True)
-def _offscreen():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("offscreen")
 
 
 def true_z(mass, width=0.6, *, asimov=False):

@@ -12,11 +12,7 @@ from hepfit.studies.toys import over_toys
 X = hf.Observable("x", 0, 10)
 
 
-@pytest.fixture(autouse=True)
-def _figures():
-    plt.switch_backend("Agg")
-    yield
-    plt.close("all")
+pytestmark = pytest.mark.usefixtures("offscreen")
 
 
 @pytest.mark.parametrize("statistic", ["q0", "q_mu", "qtilde_mu", "t_mu", "ttilde_mu"])

@@ -14,10 +14,20 @@ from hepfit.core.errors import FormatError, ModelError
 from hepfit.core.typing import Seed
 
 
+def drawn_seed(rng: Seed) -> int:
+    """A seed from the stream `rng`, small enough for JSON to hold exactly."""
+    return int(np.random.default_rng(rng).integers(2**53))
+
+
+def seed_of_part(seed: int, name: str) -> int:
+    """The seed for the named part of a run, whatever other parts there are."""
+    return int(digest(seed, name)[:13], 16)
+
+
 def seed_of_run(rng: Seed, folder: FilePath | None) -> int:
     """The seed that `rng` gives. Without one, it is that of the checkpoint in `folder`, or a new one."""
     is_stream = rng is None or isinstance(rng, np.random.Generator | np.random.SeedSequence)
-    seed = int(np.random.default_rng(rng).integers(2**53)) if is_stream else whole_number(rng, "the seed")
+    seed = drawn_seed(rng) if is_stream else whole_number(rng, "the seed")
     if folder is None:
         return seed
     try:

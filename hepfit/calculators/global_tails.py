@@ -17,7 +17,7 @@ from hepfit.calculators.excursions import (
 )
 from hepfit.calculators.grids import Family, Grid
 from hepfit.calculators.results import Significance
-from hepfit.calculators.sampled import BOUND_CL
+from hepfit.calculators.sampled import unseen_bound
 from hepfit.core.typing import Array
 
 LEVEL = 0.5
@@ -69,7 +69,7 @@ def counted(maxima: Array, local: Significance) -> Tail:
     p = float(np.mean(maxima >= local.q0 - _TIE))
     if not p:
         flag = "no toy is as extreme as the data: p is a 95% CL upper bound, and Z a lower one"
-        return Tail(math.log(-math.expm1(math.log(1 - BOUND_CL) / len(maxima))), 1.0, math.nan, flags=(flag,))
+        return Tail(math.log(unseen_bound(len(maxima))), 1.0, math.nan, flags=(flag,))
     return Tail(math.log(p), math.sqrt((1 - p) / (p * len(maxima))), p / local.p if local.p else math.inf)
 
 

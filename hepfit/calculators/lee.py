@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr
 
+from hepfit.calculators.checkpoint import drawn_seed
 from hepfit.calculators.global_tails import LEVEL, counted, extrapolated
 from hepfit.calculators.grids import Family, Field, Grid, ParameterGrid
 from hepfit.calculators.lee_results import GlobalSignificance, LocalScan, place
@@ -136,7 +137,7 @@ class LEECalculator:
 
     @cached_property
     def _entropy(self) -> int:
-        return int(np.random.default_rng(self._rng).integers(2**53))
+        return drawn_seed(self._rng)
 
     @cached_property
     def _resolved(self) -> Grid:

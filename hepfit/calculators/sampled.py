@@ -117,7 +117,7 @@ class SampledDistribution(Result):
         if self.toys is None:
             return Tail(p, 0.0) if p else Tail(self.neglected, 0.0, bound=True)
         if not p:
-            bound = -math.expm1(math.log(1 - BOUND_CL) / self._size)
+            bound = unseen_bound(self._size)
             return Tail(bound, bound, bound=True)
         return Tail(p, math.sqrt(max(self.squared_weights[beyond].sum() / self._size - p * p, 0) / self._size))
 
@@ -174,6 +174,11 @@ class SampledDistribution(Result):
         return replace(
             self, cells=read_only(distinct), weights=weights, squared_weights=squares, weighted_values=values
         )
+
+
+def unseen_bound(toys: int) -> float:
+    """The upper bound, at `BOUND_CL`, on the probability of what none of `toys` showed."""
+    return -math.expm1(math.log(1 - BOUND_CL) / toys)
 
 
 def _checked(probability: float) -> float:

@@ -9,8 +9,7 @@ from urllib.parse import quote
 
 import click
 
-from hepfit.calculators.checkpoint import seed_of_run
-from hepfit.calculators.origin import digest
+from hepfit.calculators.checkpoint import seed_of_part, seed_of_run
 from hepfit.calculators.sampler import Toys
 from hepfit.cli.options import Decorator, Files, grouped
 from hepfit.cli.output import tell
@@ -99,7 +98,7 @@ class Distribution:
             return {}
         folder: str | Path | None = self.checkpoint
         if signal is not None:
-            seed = None if seed is None else int(digest(seed, signal)[:13], 16)
+            seed = None if seed is None else seed_of_part(seed, signal)
             folder = folder and Path(folder, f"signal-{quote(signal, safe='')}")
         sampling = {"nuisance": self.nuisance or "conditional", "importance": self.importance}
         return {"toys": self.count, "rng": seed, "checkpoint": folder, **sampling}

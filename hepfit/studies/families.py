@@ -64,7 +64,7 @@ def signal_family(model: Model, sample: str | Sample, templates: Mapping[Any, An
         raise ModelError(unknown("sample", name, dict.fromkeys(each for names in samples.values() for each in names)))
     if not isinstance(templates, Mapping) or not templates:
         raise ModelError("`templates` must be a dictionary with a template for each signal's coordinates")
-    family = {}
+    family, before = {}, Model(list(model.channels.values()))
     for key, template in templates.items():
         with located(f"signal {key}"):
             contents = template if isinstance(template, Mapping) else {homes[0]: template}
@@ -72,16 +72,17 @@ def signal_family(model: Model, sample: str | Sample, templates: Mapping[Any, An
                 raise ModelError(
                     f"give a dictionary with a template for each channel that has {name!r}: {quoted(homes)}"
                 )
-            family[key] = _rebuilt(model, name, contents)
+            family[key] = _rebuilt(model, before, name, contents)
     return family
 
 
-def _rebuilt(model: Model, name: str, contents: Mapping[str, Any]) -> Model:
+def _rebuilt(model: Model, before: Model, name: str, contents: Mapping[str, Any]) -> Model:
+    """`before` is what the channels of `model` alone imply."""
     channels = [
         _channel(channel, name, contents[channel.name]) if channel.name in contents else channel
         for channel in model.channels.values()
     ]
-    before, after = Model(list(model.channels.values())), Model(channels)
+    after = Model(channels)
     gone = before.parameters.keys() - after.parameters.keys()
     if model.poi in gone:
         raise ModelError(f"the new sample lacks the parameter of interest {model.poi!r}")

@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from hepfit.calculators.checkpoint import seed_of_run
+from hepfit.calculators.checkpoint import seed_of_part, seed_of_run
 from hepfit.calculators.cls import CLsCalculator
 from hepfit.calculators.grids import family_coordinates, require_family, scan_axes
 from hepfit.calculators.lee_results import place
-from hepfit.calculators.origin import digest
 from hepfit.core.errors import DataError, HepfitError, ModelError
 from hepfit.core.frozen import FrozenMap, read_only
 from hepfit.core.typing import Array
@@ -64,7 +63,7 @@ class SignalGrid:
             seed = seed_of_run(options.get("rng"), folder)
             for own, point in zip(keywords, self.points.tolist(), strict=True):
                 # By coordinates, so that a point's toys do not depend on the rest of the grid.
-                own["rng"] = int(digest(seed, repr(point))[:13], 16)
+                own["rng"] = seed_of_part(seed, repr(point))
                 own["checkpoint"] = folder and Path(folder, "point-" + "_".join(map(repr, point))).absolute()
         items = [(*case, own) for case, own in zip(self._cases, keywords, strict=True)]
         attempt = functools.partial(_attempt, question)

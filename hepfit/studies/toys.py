@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from hepfit.calculators.checkpoint import drawn_seed
 from hepfit.core.data import Dataset
 from hepfit.core.typing import Array, Seed
 from hepfit.engine.minimize import minimize
@@ -31,7 +32,7 @@ def over_toys(
 
     Each block has a seed of its own, so the result does not depend on the workers.
     """
-    entropy, size = int(np.random.default_rng(rng).integers(2**53)), source.toy_block
+    entropy, size = drawn_seed(rng), source.toy_block
 
     def run(block: int) -> Array:
         generator = np.random.default_rng(np.random.SeedSequence(entropy, spawn_key=(block,)))
